@@ -1,0 +1,30 @@
+import type { Caches } from './caches.ts';
+import type { Bucket, Clock, Gateway, Log, Metrics, Peers, Queue, Random, Secrets, Table } from './ports.ts';
+import type { Settings } from './settings.ts';
+
+/** One invocation's view of the world. Every port call fails once `deadlineMs` has passed. */
+export interface Broker {
+  readonly table: Table;
+  readonly bucket: Bucket;
+  readonly queue: Queue;
+  readonly gateway: Gateway;
+  readonly peers: Peers;
+  readonly secrets: Secrets;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Log;
+  readonly metrics: Metrics;
+  readonly settings: Settings;
+  /** The only thing that outlives the invocation. */
+  readonly caches: Caches;
+  readonly deadlineMs: number;
+}
+
+/** One warm process. It opens a `Broker` for each invocation. */
+export interface Runtime {
+  open(invocation: { readonly requestId: string; readonly remainingMs: number }): Broker;
+}
+
+export function remainingMs(broker: Broker): number {
+  return broker.deadlineMs - broker.clock.now();
+}

@@ -1,0 +1,25 @@
+import type { Broker } from './broker.ts';
+import type { LogFields } from './ports.ts';
+import { BrokerError } from './wire/errors.ts';
+
+/**
+ * The error to show a client. A failure that is the broker's own is logged and counted, and an
+ * unexpected one is replaced, since its text can name another tenant's data.
+ */
+export function reportFailure(
+  broker: Broker,
+  error: unknown,
+  doing: string,
+  fields?: LogFields,
+): BrokerError {
+  if (!(error instanceof BrokerError)) {
+    broker.log.error(`Failed to ${doing}`, { ...fields, error });
+    broker.metrics.record('Errors', 1);
+    return new BrokerError('Internal', `The broker failed to ${doing}. Try again.`, { cause: error });
+  }
+  if (['Internal', 'DataDamaged', 'Unavailable', 'Timeout'].includes(error.code)) {
+    broker.log.warn(`Failed to ${doing}`, { ...fields, error });
+    broker.metrics.record('Errors', 1);
+  }
+  return error;
+}

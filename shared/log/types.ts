@@ -1,0 +1,65 @@
+import type { Message } from '../wire/message.ts';
+
+/** One ordered log. A topic without partitions has the one numbered 0. */
+export interface Partition {
+  readonly topicId: string;
+  readonly number: number;
+}
+
+export interface Head {
+  readonly nextSlot: number;
+  readonly nextIndex: number;
+  /** All bytes ever reserved. */
+  readonly totalBytes: number;
+  /** Below this slot only segments count. */
+  readonly sealedSlot: number;
+  /** The first place still kept. */
+  readonly start: Position;
+  readonly configVersion: number;
+  readonly terminated: boolean;
+}
+
+/**
+ * A place in a log: reading starts at `slot` and passes over indexes below `index`. `bytes` is the byte
+ * total before that slot, so that a backlog's size is a subtraction.
+ */
+export interface Position {
+  readonly slot: number;
+  readonly index: number;
+  readonly bytes: number;
+}
+
+export interface MessagesEntry {
+  readonly kind: 'messages';
+  readonly slot: number;
+  /** Each message takes `indexCount(message)` indexes from here. */
+  readonly firstIndex: number;
+  readonly publishTimeMs: number;
+  /** The partition's byte total before this entry, and what the entry added to it. */
+  readonly startBytes: number;
+  readonly sizeBytes: number;
+  readonly messages: readonly Message[];
+  /** Only in a compacted read: indexes that a later value of their key has replaced. */
+  readonly superseded?: ReadonlySet<number>;
+}
+
+/** Also stands for a slot that an operator skipped as damaged. */
+export interface VoidEntry {
+  readonly kind: 'void';
+  readonly slot: number;
+}
+
+export type Entry = MessagesEntry | VoidEntry;
+
+/** Consecutive entries from the slot asked for, or from the start mark if that is later. */
+export interface Run {
+  readonly entries: readonly Entry[];
+  /** The slot after the last entry is reserved, and not yet written. */
+  readonly stoppedAtHole: boolean;
+}
+
+export interface Appended {
+  /** The head as the reservation left it. */
+  readonly head: Head;
+  readonly entry: MessagesEntry;
+}

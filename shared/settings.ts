@@ -1,0 +1,127 @@
+/** The environment that CDK and `geminga dev` both give the functions. */
+export const ENV = {
+  table: 'GEMINGA_TABLE',
+  bucket: 'GEMINGA_BUCKET',
+  queueUrl: 'GEMINGA_QUEUE_URL',
+  /** `https://{apiId}.execute-api.{region}.amazonaws.com/{stage}` */
+  connectionsUrl: 'GEMINGA_CONNECTIONS_URL',
+  /** Where clients reach the HTTP API, for payload links and look-ups. */
+  httpUrl: 'GEMINGA_HTTP_URL',
+  cluster: 'GEMINGA_CLUSTER',
+  /** `off` opens the broker. Anything else, or nothing, authenticates. */
+  authentication: 'GEMINGA_AUTHENTICATION',
+  /** A secret whose text, as UTF-8, is the signing key. */
+  secretId: 'GEMINGA_SECRET_ID',
+  /** The signing key itself, in base64. */
+  secretKey: 'GEMINGA_SECRET_KEY',
+  /** X.509 DER, in base64. */
+  publicKey: 'GEMINGA_PUBLIC_KEY',
+  /** These three are JSON arrays of strings. */
+  superUsers: 'GEMINGA_SUPER_USERS',
+  corsOrigins: 'GEMINGA_CORS_ORIGINS',
+  watchedSubscriptions: 'GEMINGA_WATCHED_SUBSCRIPTIONS',
+  blobThresholdBytes: 'GEMINGA_BLOB_THRESHOLD_BYTES',
+  /** `pulsar://host:port` of a proxy, for look-ups. */
+  binaryUrl: 'GEMINGA_BINARY_URL',
+  tickSeconds: 'GEMINGA_TICK_SECONDS',
+} as const;
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+export interface Timing {
+  /** The sweeper's period. */
+  readonly sweepMs: number;
+  /** The period of the offloader and of the backlog monitor. */
+  readonly offloadMs: number;
+  /** The timeout of every function. */
+  readonly invocationMs: number;
+  /** Longer than any invocation can live, clock differences included. */
+  readonly outliveMs: number;
+  readonly leaseMs: number;
+  /** How long a reader waits for a reserved slot before it voids it. */
+  readonly holeGraceMs: number;
+  /** How long policies and grants are cached. */
+  readonly policyCacheMs: number;
+  /** How long after `$connect` began a 410 may still mean "not yet". */
+  readonly handshakeMs: number;
+}
+
+export interface Settings {
+  readonly cluster: string;
+  readonly region: string;
+  readonly bucketName: string;
+  readonly httpUrl: string;
+  readonly binaryUrl?: string;
+  /** Absent only on an open local broker. */
+  readonly authentication?: {
+    readonly secretId?: string;
+    readonly secretKeyBase64?: string;
+    readonly publicKeyBase64?: string;
+    readonly superUsers: readonly string[];
+  };
+  readonly corsOrigins: readonly string[];
+  readonly watchedSubscriptions: readonly string[];
+  readonly blobThresholdBytes: number;
+  readonly timing: Timing;
+}
+
+/** The most that two machines' clocks are assumed to differ by. */
+export const MAX_CLOCK_SKEW_MS = 1_000;
+
+// From here up, one S3 put costs less than the item's write units and its later delete.
+const DEFAULT_BLOB_THRESHOLD_BYTES = 8 * 1024;
+// The gateway waits 29 s for an integration.
+const INVOCATION_MS = 28_000;
+const MIN_INVOCATION_MS = 5_000;
+const SWEEP_MS = 60_000;
+const OFFLOAD_MS = 300_000;
+
+/** A tick shortens everything in proportion, down to floors that keep the rules between the periods. */
+export function timingFor(tickSeconds?: number): Timing {
+  const tickMs = tickSeconds === undefined ? undefined : tickSeconds * 1000;
+  const scale = Math.min(1, (tickMs ?? SWEEP_MS) / SWEEP_MS);
+  const invocationMs = Math.max(MIN_INVOCATION_MS, Math.round(INVOCATION_MS * scale));
+  return {
+    sweepMs: tickMs ?? SWEEP_MS,
+    offloadMs: tickMs ?? OFFLOAD_MS,
+    invocationMs,
+    outliveMs: Math.max(invocationMs + 2 * MAX_CLOCK_SKEW_MS, Math.round(120_000 * scale)),
+    leaseMs: Math.max(3_000, Math.round(9_000 * scale)),
+    holeGraceMs: Math.max(1_000, Math.round(2_000 * scale)),
+    policyCacheMs: Math.max(200, Math.round(10_000 * scale)),
+    handshakeMs: Math.max(3_000, Math.round(10_000 * scale)),
+  };
+}
+
+export function readSettings(env: Environment): Settings {
+  const list = (name: string): string[] => JSON.parse(env[name] ?? '[]') as string[];
+  return {
+    cluster: env[ENV.cluster] ?? 'standalone',
+    region: env.AWS_REGION ?? 'us-east-1',
+    bucketName: env[ENV.bucket] ?? '',
+    httpUrl: env[ENV.httpUrl] ?? '',
+    binaryUrl: env[ENV.binaryUrl],
+    authentication:
+      env[ENV.authentication] === 'off'
+        ? undefined
+        : {
+            secretId: env[ENV.secretId],
+            secretKeyBase64: env[ENV.secretKey],
+            publicKeyBase64: env[ENV.publicKey],
+            superUsers: list(ENV.superUsers),
+          },
+    corsOrigins: list(ENV.corsOrigins),
+    watchedSubscriptions: list(ENV.watchedSubscriptions),
+    blobThresholdBytes: positive(env, ENV.blobThresholdBytes) ?? DEFAULT_BLOB_THRESHOLD_BYTES,
+    timing: timingFor(positive(env, ENV.tickSeconds)),
+  };
+}
+
+function positive(env: Environment, name: string): number | undefined {
+  const text = env[name];
+  if (text === undefined) return undefined;
+  const value = Number(text);
+  if (!Number.isFinite(value) || value <= 0)
+    throw new Error(`${name} must be a positive number, not "${text}"`);
+  return value;
+}

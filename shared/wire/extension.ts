@@ -1,0 +1,230 @@
+/**
+ * The frames of the batch extension, which a socket asks for with `extension=1`. A request with a
+ * `context` gets exactly one reply with the same `context`: the one named beside it, or `error`.
+ */
+import type { ErrorBody } from './errors.ts';
+
+/** The gateway cannot post during the handshake, so a client asks for what it needs to know. */
+export interface HelloFrame {
+  readonly type: 'hello';
+  readonly context: string;
+}
+
+/** Keeps the gateway and CloudFront from closing an idle socket. Always answered with a `heartbeat`. */
+export interface HeartbeatFrame {
+  readonly type: 'heartbeat';
+}
+
+export interface DoneFrame {
+  readonly type: 'done';
+  readonly context: string;
+}
+
+export interface ErrorFrame extends ErrorBody {
+  readonly type: 'error';
+  readonly context?: string;
+}
+
+/** Says why the broker is about to close the socket, which a close code cannot. */
+export interface ClosingFrame extends ErrorBody {
+  readonly type: 'closing';
+}
+
+export interface ProducerWelcomeFrame {
+  readonly type: 'welcome';
+  readonly context: string;
+  /** A later connection gives this as `replaces`, to take over from one that is half dead. */
+  readonly connectionId: string;
+  readonly producerName: string;
+  /** 0 for a topic without partitions, and for a socket on one partition. */
+  readonly partitions: number;
+  /** With `deduplicate=true`: the last sequence id stored under this name on each partition, or -1. */
+  readonly lastSequenceIds?: readonly number[];
+  /** With `accessMode` other than Shared: raised each time the topic gets a new sole producer. */
+  readonly topicEpoch?: number;
+}
+
+/** Reply: `receipt`. Also the body of `POST /geminga/v1/publish/…`. */
+export interface PublishFrame {
+  readonly type: 'publish';
+  readonly context: string;
+  /** Required when `welcome` said that there are partitions. */
+  readonly partition?: number;
+  /** Base64 of `encodeMessages`, deflated first (RFC 1951) if `compression` says so. */
+  readonly messages: string;
+  readonly compression?: 'deflate';
+  /**
+   * With deduplication: the last sequence id of this producer's previous frame on this partition, or -1.
+   * The frame is refused with `OutOfSequence` until that one is stored.
+   */
+  readonly previousSequenceId?: number;
+}
+
+/** A message of the frame that was not stored now. `at` is its position in the frame. */
+export type ReceiptException =
+  | { readonly at: number; readonly duplicate: true; readonly ledgerId?: number; readonly entryId?: number }
+  | { readonly at: number; readonly error: ErrorBody };
+
+export interface ReceiptFrame {
+  readonly type: 'receipt';
+  readonly context: string;
+  /** The id of the first message stored; the others follow by index. Both are -1 if none was stored. */
+  readonly ledgerId: number;
+  readonly entryId: number;
+  /** As in a message id: -1 on a topic without partitions. */
+  readonly partition: number;
+  /** The topic's partition count now, so that a producer sees it grow. */
+  readonly partitions: number;
+  readonly exceptions?: readonly ReceiptException[];
+}
+
+export type ProducerRequest = HelloFrame | HeartbeatFrame | PublishFrame;
+export type ProducerReply = ProducerWelcomeFrame | ReceiptFrame | HeartbeatFrame | ErrorFrame | ClosingFrame;
+
+/** Names one subscription's cursor on one partition, between two seeks. */
+export interface CursorRef {
+  readonly cursor: string;
+  readonly epoch: number;
+}
+
+export interface ConsumerWelcomeFrame {
+  readonly type: 'welcome';
+  readonly context: string;
+  readonly connectionId: string;
+  readonly consumerName: string;
+  /** By partition. Empty on multi-topic sockets and non-persistent topics. */
+  readonly cursors: readonly (CursorRef & { readonly partition: number })[];
+}
+
+/**
+ * Deliveries are numbered from 1 for each connection, cursor and epoch; this frame's are `first` onwards.
+ * Hold a frame until delivery `after` has been seen, and drop deliveries at or below the highest seen.
+ * `after` is less than `first - 1` when posts in between failed and their messages were taken back.
+ * On a non-persistent topic `cursor` is empty, and nothing is numbered or acknowledged.
+ */
+export interface DeliverFrame extends CursorRef {
+  readonly type: 'deliver';
+  /** The full name, without a partition suffix. */
+  readonly topic: string;
+  /** As in a message id: -1 on a topic without partitions. */
+  readonly partition: number;
+  readonly after: number;
+  readonly first: number;
+  /** Base64 of `encodeDeliveries`. */
+  readonly deliveries: string;
+}
+
+/** Reply: `done`, once the acks are durable. Safe to resend, on a later connection too. */
+export interface AckFrame {
+  readonly type: 'ack';
+  readonly context?: string;
+  readonly acks: readonly (CursorRef & {
+    /** Inclusive ranges of indexes. */
+    readonly ranges?: readonly (readonly [number, number])[];
+    /** Cumulative: this index and those delivered before it. Exclusive, Failover and readers only. */
+    readonly through?: number;
+  })[];
+}
+
+/** Reply: `done`. */
+export interface NackFrame extends CursorRef {
+  readonly type: 'nack';
+  readonly context?: string;
+  /** Each is `[index, redeliveryCount]`, as it was delivered. */
+  readonly messages: readonly (readonly [number, number])[];
+  /** Replaces the socket's delay and back-off. */
+  readonly delayMs?: number;
+}
+
+/** Pull mode: how many messages this connection has asked for since it opened. Reply: `done`. */
+export interface PermitFrame {
+  readonly type: 'permit';
+  readonly context?: string;
+  readonly total: number;
+}
+
+export type SeekTarget =
+  | { readonly kind: 'earliest' | 'latest' }
+  | { readonly kind: 'time'; readonly timeMs: number }
+  /** A base64 id, taken as a position: it need not name a message. Other partitions stay where they are. */
+  | { readonly kind: 'id'; readonly messageId: string; readonly inclusive: boolean };
+
+/** Reply: `sought`. */
+export interface SeekFrame {
+  readonly type: 'seek';
+  readonly context: string;
+  readonly to: SeekTarget;
+}
+
+export interface SoughtFrame {
+  readonly type: 'sought';
+  readonly context: string;
+  /** The cursors that moved, with their new epochs. Drop what is buffered from older ones. */
+  readonly cursors: readonly CursorRef[];
+  /** The target lay before the oldest message kept, so reading starts at that message. */
+  readonly trimmed: boolean;
+}
+
+/** Reply: `status`. */
+export interface StatusRequestFrame {
+  readonly type: 'status';
+  readonly context: string;
+}
+
+export interface CursorStatus extends CursorRef {
+  readonly partition: number;
+  /** The number of the last delivery sent to this connection. The reply can overtake it. */
+  readonly lastDelivery: number;
+  /** Base64 ids, absent if there is no such message: the newest one, and the position before the first unacknowledged. */
+  readonly lastMessageId?: string;
+  readonly markDeleteId?: string;
+  readonly backlog: number;
+  readonly unacked: number;
+}
+
+export interface StatusFrame {
+  readonly type: 'status';
+  readonly context: string;
+  /** Every message that was due when the request arrived has been sent to a consumer. */
+  readonly caughtUp: boolean;
+  /** Caught up, on a terminated topic, with nothing waiting to become due. */
+  readonly endOfTopic: boolean;
+  /** Empty on multi-topic sockets. */
+  readonly cursors: readonly CursorStatus[];
+}
+
+/** Reply: `done`. The socket is then closed. */
+export interface UnsubscribeFrame {
+  readonly type: 'unsubscribe';
+  readonly context?: string;
+  /** Also when other consumers are connected. */
+  readonly force?: boolean;
+}
+
+/** Unasked. `reset`: someone has sought. `active`, `standby`: Failover. `end`: terminated and all sent. */
+export interface NoticeFrame extends CursorRef {
+  readonly type: 'notice';
+  readonly partition: number;
+  readonly event: 'reset' | 'active' | 'standby' | 'end';
+}
+
+export type ConsumerRequest =
+  | HelloFrame
+  | HeartbeatFrame
+  | AckFrame
+  | NackFrame
+  | PermitFrame
+  | SeekFrame
+  | StatusRequestFrame
+  | UnsubscribeFrame;
+
+export type ConsumerReply =
+  | ConsumerWelcomeFrame
+  | DeliverFrame
+  | DoneFrame
+  | SoughtFrame
+  | StatusFrame
+  | NoticeFrame
+  | HeartbeatFrame
+  | ErrorFrame
+  | ClosingFrame;

@@ -1,0 +1,27 @@
+import { defineConfig } from 'vitest/config';
+
+/** No test may reach AWS, whatever the machine's own settings. */
+export const OFFLINE_ENV = {
+  AWS_EC2_METADATA_DISABLED: 'true',
+  AWS_ACCESS_KEY_ID: 'local',
+  AWS_SECRET_ACCESS_KEY: 'local',
+  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+  CDK_DISABLE_CLI_TELEMETRY: 'true',
+};
+
+export const COMMON = {
+  env: OFFLINE_ENV,
+  globalSetup: ['test/support/global-setup.ts'],
+  testTimeout: 90_000,
+  hookTimeout: 90_000,
+};
+
+export default defineConfig({
+  test: {
+    ...COMMON,
+    include: ['test/**/*.test.ts'],
+    exclude: ['test/external/**'],
+    // Many tests wait on a timer, so more workers than cores still pay.
+    maxWorkers: 3,
+  },
+});

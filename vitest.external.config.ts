@@ -1,0 +1,13 @@
+import { defineConfig } from 'vitest/config';
+import { COMMON } from './vitest.config.ts';
+
+/** Tests that need the programs that `.ci/install` provides. */
+export default defineConfig({
+  test: {
+    ...COMMON,
+    include: ['test/external/**/*.test.ts'],
+    testTimeout: 300_000,
+    hookTimeout: 300_000,
+    maxWorkers: 2,
+  },
+});
