@@ -1,0 +1,90 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import type { Clock, Metrics } from '../ports.ts';
+import { BrokerError } from '../wire/errors.ts';
+
+const THROTTLING_ERRORS = new Set([
+  'ProvisionedThroughputExceededException',
+  'RequestLimitExceeded',
+  'RequestThrottled',
+  'SlowDown',
+  'ThrottlingException',
+]);
+const NETWORK_ERRORS = /^(?:ECONN\w+|EPIPE|ETIMEDOUT|E(?:HOST|NET)UNREACH|ENOTFOUND|EAI_AGAIN)$/;
+
+export interface CallOptions {
+  readonly abortSignal: AbortSignal;
+}
+
+export function statusOf(error: unknown): number | undefined {
+  return (error as { $metadata?: { httpStatusCode?: number } } | undefined)?.$metadata?.httpStatusCode;
+}
+
+export function isNamed(error: unknown, name: string): boolean {
+  return error instanceof Error && error.name === name;
+}
+
+/** One invocation's clock, and the end of everything that it starts. */
+export class Deadline implements Clock {
+  readonly atMs: number;
+  readonly #metrics: Metrics;
+
+  constructor(atMs: number, metrics: Metrics) {
+    this.atMs = atMs;
+    this.#metrics = metrics;
+  }
+
+  now(): number {
+    return Date.now();
+  }
+
+  async sleep(ms: number): Promise<void> {
+    const leftMs = this.atMs - Date.now();
+    await delay(Math.max(0, Math.min(ms, leftMs)));
+    if (ms >= leftMs) throw new BrokerError('Timeout', 'The broker ran out of time. Try again.');
+  }
+
+  /** Runs one call to `service`. It settles by the deadline even if the SDK is asleep between attempts. */
+  call<T>(service: string, send: (options: CallOptions) => Promise<T>): Promise<T> {
+    const late = (): BrokerError =>
+      new BrokerError('Timeout', `The broker ran out of time waiting for ${service}. Try again.`);
+    const leftMs = this.atMs - Date.now();
+    if (leftMs <= 0) return Promise.reject(late());
+    return new Promise<T>((resolve, reject) => {
+      const controller = new AbortController();
+      const sending = send({ abortSignal: controller.signal });
+      const timer = setTimeout(() => {
+        reject(late());
+        controller.abort();
+      }, leftMs);
+      sending.then(
+        (result) => {
+          clearTimeout(timer);
+          // A paused process can see a reply before its overdue timer.
+          if (Date.now() > this.atMs) reject(late());
+          else resolve(result);
+        },
+        (error: unknown) => {
+          clearTimeout(timer);
+          reject(this.#translate(service, error));
+        },
+      );
+    });
+  }
+
+  throttled(service: string, cause?: unknown): BrokerError {
+    this.#metrics.record('Throttles', 1);
+    return new BrokerError('Unavailable', `The broker is being throttled by ${service}. Try again.`, {
+      cause,
+    });
+  }
+
+  /** Anything but throttling or an outage is a bug or a wrong setting, and stays as it is. */
+  #translate(service: string, error: unknown): unknown {
+    if (!(error instanceof Error) || error instanceof BrokerError) return error;
+    const status = statusOf(error) ?? 0;
+    if (THROTTLING_ERRORS.has(error.name) || status === 429) return this.throttled(service, error);
+    const { code = '' } = error as NodeJS.ErrnoException;
+    if (status < 500 && error.name !== 'TimeoutError' && !NETWORK_ERRORS.test(code)) return error;
+    return new BrokerError('Unavailable', `The broker cannot reach ${service}. Try again.`, { cause: error });
+  }
+}

@@ -1,0 +1,20 @@
+import { SendMessageCommand, type SQSClient } from '@aws-sdk/client-sqs';
+import type { Queue } from '../ports.ts';
+import type { Deadline } from './deadline.ts';
+
+// SQS's limit.
+export const MAX_DELAY_SECONDS = 900;
+
+export function awsQueue(client: () => SQSClient, url: string, deadline: Deadline): Queue {
+  return {
+    async send(job, delayMs = 0) {
+      const DelaySeconds = Math.min(MAX_DELAY_SECONDS, Math.max(0, Math.ceil(delayMs / 1000)));
+      const command = new SendMessageCommand({
+        QueueUrl: url,
+        MessageBody: JSON.stringify(job),
+        DelaySeconds,
+      });
+      await deadline.call('SQS', (options) => client().send(command, options));
+    },
+  };
+}

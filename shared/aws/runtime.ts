@@ -1,0 +1,98 @@
+import { randomInt } from 'node:crypto';
+import { ApiGatewayManagementApiClient } from '@aws-sdk/client-apigatewaymanagementapi';
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import type { Runtime } from '../broker.ts';
+import { Caches } from '../caches.ts';
+import type { Metrics, Random, Secrets } from '../ports.ts';
+import { ENV, type Environment, readSettings } from '../settings.ts';
+import { AwsBucket, bucketClient } from './bucket.ts';
+import { type ClientConfig, clientConfig, lazy, type RequestHandler, type ServiceName } from './clients.ts';
+import { Deadline } from './deadline.ts';
+import { awsGateway } from './gateway.ts';
+import { httpPeers } from './peers.ts';
+import { awsQueue } from './queue.ts';
+import { AwsTable } from './table.ts';
+import { embeddedMetrics, type LogSink, powertoolsSink, redactingLog } from './telemetry.ts';
+
+// Calls end this long before Lambda would, so that the handler can still log and answer.
+const RETURN_MARGIN_MS = 200;
+const ID_ALPHABET = 'abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789';
+
+export interface AwsRuntimeOptions {
+  /** @default process.env */
+  readonly env?: Environment;
+  /** Services that are reached without the network. */
+  readonly requestHandlers?: Partial<Record<ServiceName, RequestHandler>>;
+  /** @default JSON lines on standard output */
+  readonly logSink?: LogSink;
+  /** @default CloudWatch's embedded format on standard output */
+  readonly metrics?: Metrics;
+}
+
+const random: Random = {
+  fraction: () => Math.random(),
+  id: (length) => Array.from({ length }, () => ID_ALPHABET[randomInt(ID_ALPHABET.length)]).join(''),
+};
+
+/** The stage is part of the address, so an endpoint variable replaces only the origin. */
+function connectionsUrl(env: Environment): string {
+  const url = env[ENV.connectionsUrl];
+  if (!url) throw new Error(`${ENV.connectionsUrl} is not set`);
+  const origin = env.AWS_ENDPOINT_URL_APIGATEWAYMANAGEMENTAPI;
+  return origin ? origin.replace(/\/$/, '') + new URL(url).pathname : url;
+}
+
+function awsSecrets(client: () => SecretsManagerClient, deadline: Deadline): Secrets {
+  return {
+    async read(SecretId) {
+      const command = new GetSecretValueCommand({ SecretId });
+      const { SecretString } = await deadline.call('Secrets Manager', (options) =>
+        client().send(command, options),
+      );
+      if (SecretString === undefined) throw new Error(`The secret ${SecretId} must be text, not binary`);
+      return SecretString;
+    },
+  };
+}
+
+/** The ports on AWS. Nothing is read or built until it is used. */
+export function awsRuntime(options: AwsRuntimeOptions = {}): Runtime {
+  const { env = process.env, requestHandlers = {}, logSink = powertoolsSink() } = options;
+  const config = (service: ServiceName, maxAttempts?: number): ClientConfig =>
+    clientConfig(env, service, requestHandlers[service], maxAttempts);
+  const gateway = (maxAttempts?: number): ApiGatewayManagementApiClient =>
+    new ApiGatewayManagementApiClient({ ...config('gateway', maxAttempts), endpoint: connectionsUrl(env) });
+
+  const settings = lazy(() => readSettings(env));
+  const table = lazy(() => new DynamoDBClient({ ...config('table'), endpointDiscoveryEnabled: false }));
+  const bucket = lazy(() => bucketClient(config('bucket')));
+  const queue = lazy(() => new SQSClient({ ...config('queue'), useQueueUrlAsEndpoint: false }));
+  const secrets = lazy(() => new SecretsManagerClient(config('secrets')));
+  const gateways = { once: lazy(() => gateway(1)), retrying: lazy(() => gateway()) };
+  const caches = new Caches();
+
+  return {
+    open({ requestId, remainingMs }) {
+      const tableName = env[ENV.table] ?? '';
+      const metrics = options.metrics ?? embeddedMetrics(tableName);
+      const deadline = new Deadline(Date.now() + remainingMs - RETURN_MARGIN_MS, metrics);
+      return {
+        table: new AwsTable(table, tableName, deadline),
+        bucket: new AwsBucket(bucket, settings().bucketName, deadline),
+        queue: awsQueue(queue, env[ENV.queueUrl] ?? '', deadline),
+        gateway: awsGateway(gateways, deadline, metrics),
+        peers: httpPeers(deadline),
+        secrets: awsSecrets(secrets, deadline),
+        clock: deadline,
+        random,
+        log: redactingLog(logSink, requestId),
+        metrics,
+        settings: settings(),
+        caches,
+        deadlineMs: deadline.atMs,
+      };
+    },
+  };
+}

@@ -1,0 +1,192 @@
+import {
+  BatchGetItemCommand,
+  BatchWriteItemCommand,
+  DeleteItemCommand,
+  type DynamoDBClient,
+  GetItemCommand,
+  PutItemCommand,
+  QueryCommand,
+  UpdateItemCommand,
+  type WriteRequest,
+} from '@aws-sdk/client-dynamodb';
+import { mapAll } from '../concurrency.ts';
+import type { Condition, Item, Key, Page, Query, Table, Update, WorkQuery, WorkRef } from '../ports.ts';
+import { TABLE_SCHEMA } from '../table.ts';
+import { backoffMs, chunks } from './clients.ts';
+import { type CallOptions, type Deadline, isNamed } from './deadline.ts';
+import { Expressions } from './expressions.ts';
+import { fromStoredItem, type StoredItem, toStoredItem, toStoredKey } from './items.ts';
+
+const SERVICE = 'DynamoDB';
+// DynamoDB's limits for one batch.
+const MAX_BATCH_GETS = 100;
+const MAX_BATCH_WRITES = 25;
+const BATCHES_AT_ONCE = 4;
+// Rounds in which a batch gets nothing done before we call it throttled.
+const MAX_IDLE_ROUNDS = 6;
+
+function compareKeys(left: string, right: string): number {
+  return Buffer.compare(Buffer.from(left), Buffer.from(right));
+}
+
+/** Whether `sk` sorts below (-1), within (0) or above (1) the query's range. */
+function placeInRange({ prefix, from, to }: Query, sk: string): number {
+  if (prefix) return sk.startsWith(prefix) ? 0 : compareKeys(sk, prefix);
+  if (sk === '' || (from && compareKeys(sk, from) < 0)) return -1;
+  return to && compareKeys(sk, to) > 0 ? 1 : 0;
+}
+
+function toWorkRef(stored: StoredItem): WorkRef {
+  const { pk, sk, workAt } = fromStoredItem(stored);
+  return { pk, sk, workAt: workAt as number };
+}
+
+export class AwsTable implements Table {
+  readonly #client: () => DynamoDBClient;
+  readonly #name: string;
+  readonly #deadline: Deadline;
+
+  constructor(client: () => DynamoDBClient, name: string, deadline: Deadline) {
+    this.#client = client;
+    this.#name = name;
+    this.#deadline = deadline;
+  }
+
+  async get(key: Key): Promise<Item | undefined> {
+    const command = new GetItemCommand({
+      TableName: this.#name,
+      Key: toStoredKey(key),
+      ConsistentRead: true,
+    });
+    const { Item } = await this.#call((client, options) => client.send(command, options));
+    return Item && fromStoredItem(Item);
+  }
+
+  async getMany(keys: readonly Key[]): Promise<Item[]> {
+    const items: Item[] = [];
+    await this.#inBatches(keys.map(toStoredKey), MAX_BATCH_GETS, async (Keys) => {
+      const command = new BatchGetItemCommand({
+        RequestItems: { [this.#name]: { Keys, ConsistentRead: true } },
+      });
+      const reply = await this.#call((client, options) => client.send(command, options));
+      items.push(...(reply.Responses?.[this.#name] ?? []).map(fromStoredItem));
+      return reply.UnprocessedKeys?.[this.#name]?.Keys ?? [];
+    });
+    return items;
+  }
+
+  async put(item: Item, condition?: Condition): Promise<boolean> {
+    const expressions = new Expressions();
+    const command = new PutItemCommand({
+      TableName: this.#name,
+      Item: toStoredItem(item),
+      ConditionExpression: expressions.condition(condition),
+      ...expressions.placeholders(),
+    });
+    return (await this.#conditionally((client, options) => client.send(command, options))) !== undefined;
+  }
+
+  async update(key: Key, update: Update, condition?: Condition): Promise<Item | undefined> {
+    const expressions = new Expressions();
+    const command = new UpdateItemCommand({
+      TableName: this.#name,
+      Key: toStoredKey(key),
+      UpdateExpression: expressions.update(update),
+      ConditionExpression: expressions.condition(condition),
+      ReturnValues: 'ALL_NEW',
+      ...expressions.placeholders(),
+    });
+    const reply = await this.#conditionally((client, options) => client.send(command, options));
+    return reply && fromStoredItem(reply.Attributes ?? toStoredKey(key));
+  }
+
+  async delete(key: Key, condition?: Condition): Promise<boolean> {
+    const expressions = new Expressions();
+    const command = new DeleteItemCommand({
+      TableName: this.#name,
+      Key: toStoredKey(key),
+      ConditionExpression: expressions.condition(condition),
+      ...expressions.placeholders(),
+    });
+    return (await this.#conditionally((client, options) => client.send(command, options))) !== undefined;
+  }
+
+  async deleteMany(keys: readonly Key[]): Promise<void> {
+    const requests = keys.map((key): WriteRequest => ({ DeleteRequest: { Key: toStoredKey(key) } }));
+    await this.#inBatches(requests, MAX_BATCH_WRITES, async (batch) => {
+      const command = new BatchWriteItemCommand({ RequestItems: { [this.#name]: batch } });
+      const reply = await this.#call((client, options) => client.send(command, options));
+      return reply.UnprocessedItems?.[this.#name] ?? [];
+    });
+  }
+
+  async query(query: Query): Promise<Page<Item>> {
+    const { pk, from, to, after, descending = false } = query;
+    // DynamoDB refuses an empty range and a start key outside the range; the port answers both.
+    if (to === '' || (from && to && compareKeys(from, to) > 0)) return { items: [] };
+    const place = after === undefined ? -1 : placeInRange(query, after) * (descending ? -1 : 1);
+    if (place > 0) return { items: [] };
+    const expressions = new Expressions();
+    const command = new QueryCommand({
+      TableName: this.#name,
+      KeyConditionExpression: expressions.keyCondition(query),
+      ExclusiveStartKey: after !== undefined && place === 0 ? toStoredKey({ pk, sk: after }) : undefined,
+      Limit: query.limit,
+      ScanIndexForward: !descending,
+      ConsistentRead: true,
+      ...expressions.placeholders(),
+    });
+    const reply = await this.#call((client, options) => client.send(command, options));
+    return { items: (reply.Items ?? []).map(fromStoredItem), next: reply.LastEvaluatedKey?.sk?.S };
+  }
+
+  async work({ list, until, after, limit }: WorkQuery): Promise<Page<WorkRef, WorkRef>> {
+    if (after !== undefined && after.workAt > until) return { items: [] };
+    const { name, partitionKey, sortKey } = TABLE_SCHEMA.workIndex;
+    const expressions = new Expressions();
+    const onList = `${expressions.name(partitionKey)} = ${expressions.value(list)}`;
+    const due = `${expressions.name(sortKey)} <= ${expressions.value(Math.min(until, Number.MAX_SAFE_INTEGER))}`;
+    const command = new QueryCommand({
+      TableName: this.#name,
+      IndexName: name,
+      KeyConditionExpression: `${onList} AND ${due}`,
+      ExclusiveStartKey:
+        after && toStoredItem({ pk: after.pk, sk: after.sk, [partitionKey]: list, [sortKey]: after.workAt }),
+      Limit: limit,
+      ...expressions.placeholders(),
+    });
+    const { Items = [], LastEvaluatedKey } = await this.#call((client, options) =>
+      client.send(command, options),
+    );
+    return { items: Items.map(toWorkRef), next: LastEvaluatedKey && toWorkRef(LastEvaluatedKey) };
+  }
+
+  #call<T>(send: (client: DynamoDBClient, options: CallOptions) => Promise<T>): Promise<T> {
+    return this.#deadline.call(SERVICE, (options) => send(this.#client(), options));
+  }
+
+  async #conditionally<T>(
+    send: (client: DynamoDBClient, options: CallOptions) => Promise<T>,
+  ): Promise<T | undefined> {
+    try {
+      return await this.#call(send);
+    } catch (error) {
+      if (isNamed(error, 'ConditionalCheckFailedException')) return undefined;
+      throw error;
+    }
+  }
+
+  /** `send` returns the requests that DynamoDB left unprocessed, which it does under a 200. */
+  async #inBatches<T>(requests: T[], size: number, send: (batch: T[]) => Promise<T[]>): Promise<void> {
+    const finish = async (batch: T[]): Promise<void> => {
+      for (let idleRounds = 0; batch.length > 0;) {
+        const left = await send(batch);
+        idleRounds = left.length < batch.length ? 0 : idleRounds + 1;
+        if (idleRounds >= MAX_IDLE_ROUNDS) throw this.#deadline.throttled(SERVICE);
+        if (left.length > 0) await this.#deadline.sleep(backoffMs(idleRounds + 1));
+        batch = left;
+      }
+    };
+    await mapAll(chunks(requests, size), finish, BATCHES_AT_ONCE);
+  }
+}
