@@ -1,0 +1,202 @@
+import type { Condition, Item, Key, Page, Query, Update, WorkQuery, WorkRef } from '../../../shared/ports.ts';
+import { MAX_ITEM_BYTES } from '../../../shared/table.ts';
+import { checkKey, compareText, copyOf, firstWhere, holds, InvalidCall, sizeOf, updated } from './items.ts';
+import type { Timeline } from './timeline.ts';
+import { tally, type Usage } from './usage.ts';
+
+const PAGE_BYTES = 1024 * 1024;
+const WRITE_UNIT_BYTES = 1024;
+const READ_UNIT_BYTES = 4096;
+const INDEX_ROW_BYTES = 100;
+
+interface Row {
+  readonly item: Item;
+  readonly bytes: number;
+}
+
+interface Collection {
+  readonly rows: Map<string, Row>;
+  readonly sortKeys: string[];
+}
+
+export interface TableOptions {
+  /** How long a write takes to show in the work index. */
+  readonly indexLagMs: () => number;
+  readonly writeUnitsPerKeySecond?: number;
+}
+
+/** The table's contents. Its methods are the `Table` port's, with no waiting and no faults. */
+export class MemoryTable {
+  /** Told of every change. */
+  onWrite?: (before: Item | undefined, after: Item | undefined) => void;
+  readonly #collections = new Map<string, Collection>();
+  readonly #index = new Map<string, WorkRef & { readonly list: string }>();
+  readonly #indexBacklog: { readonly atMs: number; readonly key: Key; readonly item?: Item }[] = [];
+  readonly #keyFreeAtMs = new Map<string, number>();
+  readonly #timeline: Timeline;
+  readonly #usage: Usage;
+  readonly #options: TableOptions;
+
+  constructor(timeline: Timeline, usage: Usage, options: TableOptions) {
+    this.#timeline = timeline;
+    this.#usage = usage;
+    this.#options = options;
+  }
+
+  /** Every item whose partition key starts so. Not counted as usage. */
+  items(prefix = ''): Item[] {
+    return [...this.#collections]
+      .filter(([pk]) => pk.startsWith(prefix))
+      .flatMap(([, { rows, sortKeys }]) => sortKeys.map((sk) => copyOf(rows.get(sk)!.item)));
+  }
+
+  get(key: Key): Item | undefined {
+    const row = this.#row(key);
+    this.#usage.readUnits += units(row?.bytes ?? 0, READ_UNIT_BYTES);
+    return row && copyOf(row.item);
+  }
+
+  put(item: Item, condition?: Condition): boolean {
+    return this.#write(item, copyOf(item), condition);
+  }
+
+  update(key: Key, update: Update, condition?: Condition): Item | undefined {
+    const item = updated(key, this.#row(key)?.item, update);
+    return this.#write(key, item, condition) ? copyOf(item) : undefined;
+  }
+
+  delete(key: Key, condition?: Condition): boolean {
+    return this.#write(key, undefined, condition);
+  }
+
+  query(query: Query): Page<Item> {
+    const { prefix, from, to, after, descending, limit = Infinity } = query;
+    if (limit < 1) throw new InvalidCall('A query has a limit below 1');
+    if (from !== undefined && to !== undefined && compareText(from, to) > 0) {
+      throw new InvalidCall(`A query runs from ${from} back to ${to}`);
+    }
+    const below = (sk: string): boolean => compareText(sk, prefix ?? from ?? '') < 0;
+    const above = (sk: string): boolean =>
+      prefix === undefined
+        ? to !== undefined && compareText(sk, to) > 0
+        : !below(sk) && !sk.startsWith(prefix);
+    if (after !== undefined && (below(after) || above(after))) {
+      throw new InvalidCall(`A query continues after ${after}, which is outside its range`);
+    }
+    const collection = this.#collections.get(query.pk);
+    const keys = collection?.sortKeys ?? [];
+    let start = firstWhere(keys, (sk) => !below(sk));
+    let end = firstWhere(keys, above);
+    if (after !== undefined && descending) end = firstWhere(keys, (sk) => compareText(sk, after) >= 0);
+    else if (after !== undefined) start = firstWhere(keys, (sk) => compareText(sk, after) > 0);
+
+    const items: Item[] = [];
+    let bytes = 0;
+    const full = (): boolean => items.length >= limit || bytes >= PAGE_BYTES;
+    while (start < end && !full()) {
+      const row = collection!.rows.get(keys[descending ? --end : start++]!)!;
+      items.push(copyOf(row.item));
+      bytes += row.bytes;
+    }
+    this.#usage.readUnits += units(bytes, READ_UNIT_BYTES);
+    return full() ? { items, next: items.at(-1)!.sk } : { items };
+  }
+
+  work({ list, until, after, limit = PAGE_BYTES / INDEX_ROW_BYTES }: WorkQuery): Page<WorkRef, WorkRef> {
+    this.#catchUpIndex();
+    const items = [...this.#index.values()]
+      .filter((ref) => ref.list === list && ref.workAt <= until && (!after || compareRefs(ref, after) > 0))
+      .sort(compareRefs)
+      .slice(0, limit)
+      .map(({ pk, sk, workAt }) => ({ pk, sk, workAt }));
+    this.#usage.readUnits += units(items.length * INDEX_ROW_BYTES, READ_UNIT_BYTES) / 2;
+    return items.length >= limit ? { items, next: items.at(-1) } : { items };
+  }
+
+  /** How long a write to this key must wait for the writes before it. A key can burst for a second. */
+  waitMs(pk: string): number {
+    return Math.max(0, (this.#keyFreeAtMs.get(pk) ?? 0) - 1000 - this.#timeline.nowMs);
+  }
+
+  #row(key: Key): Row | undefined {
+    checkKey(key);
+    return this.#collections.get(key.pk)?.rows.get(key.sk);
+  }
+
+  #write(key: Key, item: Item | undefined, condition: Condition | undefined): boolean {
+    const before = this.#row(key);
+    const bytes = item ? sizeOf(item) : 0;
+    const allowed = holds(condition, before?.item);
+    if (allowed && bytes > MAX_ITEM_BYTES) throw new InvalidCall(`Item ${key.pk} would be ${bytes} bytes`);
+    this.#charge(key.pk, units(Math.max(bytes, before?.bytes ?? 0), WRITE_UNIT_BYTES));
+    if (!allowed || (!item && !before)) return allowed;
+
+    this.#reindex(key, before?.item, item);
+    let collection = this.#collections.get(key.pk);
+    if (!collection) this.#collections.set(key.pk, (collection = { rows: new Map(), sortKeys: [] }));
+    const { rows, sortKeys } = collection;
+    if (!item || !before) {
+      const at = firstWhere(sortKeys, (sk) => compareText(sk, key.sk) >= 0);
+      if (item) sortKeys.splice(at, 0, key.sk);
+      else sortKeys.splice(at, 1);
+    }
+    if (item) rows.set(key.sk, { item, bytes });
+    else rows.delete(key.sk);
+    if (rows.size === 0) this.#collections.delete(key.pk);
+    this.onWrite?.(before?.item, item);
+    return true;
+  }
+
+  #charge(pk: string, writeUnits: number): void {
+    this.#usage.writeUnits += writeUnits;
+    tally(this.#usage.writeUnitsByKind, pk.split('#', 1)[0]!, writeUnits);
+    const limit = this.#options.writeUnitsPerKeySecond;
+    if (limit === undefined) return;
+    const fromMs = Math.max(this.#timeline.nowMs, this.#keyFreeAtMs.get(pk) ?? 0);
+    this.#keyFreeAtMs.set(pk, fromMs + (writeUnits * 1000) / limit);
+  }
+
+  #reindex(key: Key, before: Item | undefined, item: Item | undefined): void {
+    if (
+      item?.work === '' ||
+      typeof (item?.work ?? '') !== 'string' ||
+      typeof (item?.workAt ?? 0) !== 'number'
+    ) {
+      throw new InvalidCall(`Item ${key.pk} has a work or workAt that cannot be an index key`);
+    }
+    const [was, is] = [isListed(before), isListed(item)];
+    if (was === is && (!is || (before!.work === item!.work && before!.workAt === item!.workAt))) return;
+    const writeUnits = Number(was) + Number(is);
+    this.#usage.writeUnits += writeUnits;
+    this.#usage.indexWriteUnits += writeUnits;
+    this.#indexBacklog.push({ atMs: this.#timeline.nowMs + this.#options.indexLagMs(), key, item });
+    this.#catchUpIndex();
+  }
+
+  #catchUpIndex(): void {
+    while ((this.#indexBacklog[0]?.atMs ?? Infinity) <= this.#timeline.nowMs) {
+      const { key, item } = this.#indexBacklog.shift()!;
+      const id = `${key.pk.length}:${key.pk}${key.sk}`;
+      if (!item || !isListed(item)) this.#index.delete(id);
+      else
+        this.#index.set(id, {
+          pk: key.pk,
+          sk: key.sk,
+          list: item.work as string,
+          workAt: item.workAt as number,
+        });
+    }
+  }
+}
+
+function isListed(item: Item | undefined): boolean {
+  return item?.work !== undefined && item.workAt !== undefined;
+}
+
+function compareRefs(a: WorkRef, b: WorkRef): number {
+  return a.workAt - b.workAt || compareText(a.pk, b.pk) || compareText(a.sk, b.sk);
+}
+
+function units(bytes: number, unitBytes: number): number {
+  return Math.max(1, Math.ceil(bytes / unitBytes));
+}
