@@ -1,0 +1,3 @@
+export { Broker } from './broker.ts';
+export type { BrokerFunctions } from './functions.ts';
+export type { AlarmProps, BrokerProps, DomainProps } from './props.ts';
