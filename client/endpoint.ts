@@ -32,8 +32,6 @@ const MAX_HTTP_RETRIES = 4;
 /** Where the broker is, and who we are. */
 export class Endpoint {
   readonly url: string;
-  /** A refused token may be followed by a better one. */
-  readonly renewsToken: boolean;
   readonly #socketUrl?: string;
   readonly #token?: Token;
 
@@ -41,7 +39,12 @@ export class Endpoint {
     this.url = baseAddress('url', options.url).replace(/^ws/, 'http');
     this.#socketUrl = options.socketUrl && baseAddress('socketUrl', options.socketUrl).replace(/^http/, 'ws');
     this.#token = options.token;
-    this.renewsToken = typeof options.token === 'function';
+  }
+
+  /** A refused token is worth another try only if a callback may give a better one. */
+  mayRetry(error: GemingaError): boolean {
+    const refusedToken = error.code === 'TokenExpired' || error.httpStatus === 401;
+    return refusedToken ? typeof this.#token === 'function' : error.retryable;
   }
 
   async token(): Promise<string | undefined> {
@@ -103,14 +106,20 @@ export class Endpoint {
   }
 
   /** Repeats a read that the broker could not serve, and a write only if it was throttled before it ran. */
-  async request(method: string, path: string, json?: string, options: HttpOptions = {}): Promise<HttpReply> {
+  async request(
+    method: string,
+    path: string,
+    json?: string,
+    options: HttpOptions = {},
+    isRead = method === 'GET',
+  ): Promise<HttpReply> {
     for (let attempt = 0; ; attempt++) {
       try {
         return await this.send(method, path, json, options);
       } catch (error) {
         if (!(error instanceof GemingaError) || attempt >= MAX_HTTP_RETRIES) throw error;
         const unserved = error.retryable && (error.httpStatus ?? 0) >= 500;
-        if (error.httpStatus !== 429 && !(method === 'GET' && unserved)) throw error;
+        if (error.httpStatus !== 429 && !(isRead && unserved)) throw error;
         await pause(backoffMs(attempt, error.retryAfterMs), options.signal);
       }
     }

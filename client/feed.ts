@@ -1,0 +1,239 @@
+import { fromBase64 } from '../shared/wire/base64.ts';
+import type {
+  ConsumerWelcomeFrame,
+  CursorRef,
+  DeliverFrame,
+  NoticeFrame,
+  SeekTarget,
+  SoughtFrame,
+  StatusFrame,
+} from '../shared/wire/extension.ts';
+import type { Delivery } from '../shared/wire/message.ts';
+import { decodeDeliveries } from '../shared/wire/records.ts';
+import type { Endpoint } from './endpoint.ts';
+import { asGemingaError, closed, GemingaError } from './errors.ts';
+import { DEFAULT_HEARTBEAT_SECONDS, DEFAULT_REPLY_TIMEOUT_MS, Link, type LinkOptions } from './link.ts';
+import { Sequencer } from './sequencer.ts';
+import { Settler } from './settler.ts';
+import type { Reply, Socket } from './socket.ts';
+import { backoffMs, ignore, pause, settlesWithin } from './waiting.ts';
+
+/** The cursor that a run of deliveries came from. `cursor` is empty on a non-persistent topic. */
+export interface Source extends CursorRef {
+  readonly topic: string;
+  readonly partition: number;
+}
+
+export interface FeedOptions extends Omit<LinkOptions<ConsumerWelcomeFrame>, 'onFrame'> {
+  /** In order and without repeats, within one connection. */
+  readonly onDeliveries: (source: Source, deliveries: Delivery[]) => void;
+  /** The cursor has a new epoch: what came from it before is void. */
+  readonly onReset?: (ref: CursorRef) => void;
+  readonly onNotice?: (notice: NoticeFrame) => void;
+}
+
+interface Stream {
+  readonly epoch: number;
+  readonly sequencer: Sequencer;
+  gapTimer?: ReturnType<typeof setTimeout>;
+}
+
+// A lost frame with none after it leaves no gap, so now and then the broker is asked what it has sent.
+const HEARTBEATS_PER_AUDIT = 10;
+
+/** A consumer's or reader's connection: ordered deliveries in, confirmed acks out. */
+export class Feed {
+  readonly #endpoint: Endpoint;
+  readonly #options: FeedOptions;
+  readonly #link: Link<ConsumerWelcomeFrame>;
+  readonly #settler: Settler;
+  readonly #replyTimeoutMs: number;
+  readonly #epochs = new Map<string, number>();
+  // The rest belongs to the current connection.
+  readonly #streams = new Map<string, Stream>();
+  #socket?: Socket;
+  #permits = { wanted: 0, confirmed: 0, sending: false };
+  #audit?: ReturnType<typeof setInterval>;
+
+  constructor(endpoint: Endpoint, options: FeedOptions) {
+    const { heartbeatSeconds = DEFAULT_HEARTBEAT_SECONDS } = options;
+    this.#endpoint = endpoint;
+    this.#options = options;
+    this.#replyTimeoutMs = options.replyTimeoutMs ?? DEFAULT_REPLY_TIMEOUT_MS;
+    this.#settler = new Settler((frame) => this.#link.insist(frame));
+    this.#link = new Link(endpoint, {
+      ...options,
+      query: () => ({ ...options.query(), heartbeatSeconds }),
+      onFrame: (frame) => this.#receive(frame),
+      onOpen: async (welcome, socket) => {
+        for (const ref of welcome.cursors) this.#streamOf(ref);
+        await options.onOpen?.(welcome, socket);
+        this.#socket = socket;
+        const audit = (): void =>
+          void socket.request<StatusFrame>({ type: 'status' }).then((status) => this.#expect(status), ignore);
+        if (welcome.cursors.length > 0 && !this.ended.aborted) {
+          this.#audit = setInterval(audit, heartbeatSeconds * 1_000 * HEARTBEATS_PER_AUDIT);
+        }
+        void this.#sendPermits();
+      },
+      onDown: (error) => {
+        this.#forgetConnection();
+        options.onDown?.(error);
+      },
+    });
+  }
+
+  /** Aborts, with the reason, when the feed is closed or has failed. */
+  get ended(): AbortSignal {
+    return this.#link.ended;
+  }
+
+  /** Deliveries may come before this resolves. */
+  open(signal?: AbortSignal): Promise<ConsumerWelcomeFrame> {
+    return this.#link.open(signal);
+  }
+
+  ack(ref: CursorRef, index: number): Promise<void> {
+    return this.#settler.ack(ref, index);
+  }
+
+  ackThrough(ref: CursorRef, index: number): Promise<void> {
+    return this.#settler.ackThrough(ref, index);
+  }
+
+  nack(ref: CursorRef, index: number, redeliveryCount: number, delayMs?: number): Promise<void> {
+    return this.#settler.nack(ref, index, redeliveryCount, delayMs);
+  }
+
+  /** Pull mode: how many messages the current connection may be sent in all. */
+  permit(total: number): void {
+    this.#permits.wanted = Math.max(this.#permits.wanted, total);
+    void this.#sendPermits();
+  }
+
+  async seek(to: SeekTarget, signal?: AbortSignal): Promise<SoughtFrame> {
+    const sought = await this.#link.insist<SoughtFrame>({ type: 'seek', to }, signal);
+    for (const ref of sought.cursors) this.#streamOf(ref);
+    return sought;
+  }
+
+  /** Unlike in the frame, `caughtUp` and `endOfTopic` hold only once what was sent has also arrived. */
+  async status(signal?: AbortSignal): Promise<StatusFrame> {
+    const status = await this.#link.insist<StatusFrame>({ type: 'status' }, signal);
+    return this.#expect(status) ? status : { ...status, caughtUp: false, endOfTopic: false };
+  }
+
+  async unsubscribe(force?: boolean): Promise<void> {
+    // Sent once: a reconnection would create the subscription again.
+    await this.#settler.flush();
+    await this.#link.request({ type: 'unsubscribe', force });
+    await this.#link.close(closed('consumer'));
+    this.#forgetConnection();
+  }
+
+  /** The payload, fetched over HTTP if it was too large for a frame. */
+  async payloadOf({ message, payloadPath }: Delivery): Promise<Uint8Array> {
+    if (payloadPath === undefined) return message.payload;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return (await this.#endpoint.send('GET', payloadPath, undefined, { signal: this.ended })).body;
+      } catch (cause) {
+        const error = asGemingaError(cause);
+        if (this.ended.aborted || !this.#endpoint.mayRetry(error)) throw error;
+        await pause(backoffMs(attempt, error.retryAfterMs), this.ended);
+      }
+    }
+  }
+
+  /** Waits a while for acks to be confirmed, and throws if they were not. It closes either way. */
+  async close(): Promise<void> {
+    const flushed = this.#settler.flush();
+    const inTime = await settlesWithin(flushed, 3 * this.#replyTimeoutMs);
+    const closing = this.#link.close(closed('consumer'));
+    this.#forgetConnection();
+    await closing;
+    if (inTime) return flushed;
+    throw new GemingaError(
+      'Timeout',
+      'Some acks were not confirmed, so their messages may be delivered again.',
+    );
+  }
+
+  #receive(frame: Reply): void {
+    if (frame.type === 'deliver') this.#deliver(frame);
+    else if (frame.type === 'notice' && this.#streamOf(frame)) this.#options.onNotice?.(frame);
+  }
+
+  #deliver({ deliveries: encoded, ...frame }: DeliverFrame): void {
+    const deliveries = decodeDeliveries(fromBase64(encoded));
+    if (frame.cursor === '') return this.#options.onDeliveries(frame, deliveries);
+    const stream = this.#streamOf(frame);
+    if (!stream) return;
+    const released = stream.sequencer.accept({ frame, deliveries });
+    this.#watch(stream, released.length > 0);
+    for (const run of released) this.#options.onDeliveries(run.frame, run.deliveries);
+  }
+
+  /** Undefined for an epoch that is over. */
+  #streamOf({ cursor, epoch }: CursorRef): Stream | undefined {
+    const known = this.#epochs.get(cursor);
+    if (known !== undefined && epoch < known) return undefined;
+    let stream = this.#streams.get(cursor);
+    if (stream?.epoch === epoch) return stream;
+    clearTimeout(stream?.gapTimer);
+    stream = { epoch, sequencer: new Sequencer() };
+    this.#streams.set(cursor, stream);
+    this.#epochs.set(cursor, epoch);
+    if (known !== undefined && epoch > known) this.#options.onReset?.({ cursor, epoch });
+    return stream;
+  }
+
+  /** Whether everything that the broker has sent is here. */
+  #expect(status: StatusFrame): boolean {
+    let complete = true;
+    for (const cursor of status.cursors) {
+      const stream = this.#streamOf(cursor);
+      stream?.sequencer.expect(cursor.lastDelivery);
+      if (stream) this.#watch(stream, false);
+      complete &&= stream?.sequencer.hasGap === false;
+    }
+    return complete;
+  }
+
+  /** A new connection is sent everything that is unacknowledged, which heals a gap that will not fill. */
+  #watch(stream: Stream, progressed: boolean): void {
+    if (progressed || !stream.sequencer.hasGap) {
+      clearTimeout(stream.gapTimer);
+      stream.gapTimer = undefined;
+    }
+    if (!stream.sequencer.hasGap || this.ended.aborted) return;
+    stream.gapTimer ??= setTimeout(() => {
+      this.#link.recycle(new GemingaError('ConnectionFailed', 'A delivery was lost on its way.'));
+    }, this.#replyTimeoutMs);
+  }
+
+  async #sendPermits(): Promise<void> {
+    const permits = this.#permits;
+    const socket = this.#socket;
+    if (!socket || permits.sending) return;
+    permits.sending = true;
+    try {
+      while (permits.confirmed < permits.wanted) {
+        const total = permits.wanted;
+        await socket.insist({ type: 'permit', total });
+        permits.confirmed = total;
+      }
+    } catch (error) {
+      socket.drop(asGemingaError(error));
+    }
+    permits.sending = false;
+  }
+
+  #forgetConnection(): void {
+    for (const stream of this.#streams.values()) clearTimeout(stream.gapTimer);
+    this.#streams.clear();
+    clearInterval(this.#audit);
+    this.#socket = undefined;
+    this.#permits = { wanted: 0, confirmed: 0, sending: false };
+  }
+}

@@ -1,0 +1,215 @@
+import type { ConsumerWelcomeFrame, ProducerWelcomeFrame } from '../shared/wire/extension.ts';
+import type { Endpoint, Query } from './endpoint.ts';
+import { asGemingaError, closed, GemingaError } from './errors.ts';
+import { Socket, type Reply, type Request } from './socket.ts';
+import { abortable, backoffMs, deferred, pause } from './waiting.ts';
+
+/** For logs and metrics. Nothing needs to be done about any of them. */
+export type ConnectionEvent =
+  | { readonly kind: 'disconnected' | 'reconnectFailed'; readonly error: GemingaError }
+  | { readonly kind: 'reconnected' };
+
+export interface LinkSettings {
+  readonly heartbeatSeconds?: number;
+  readonly replyTimeoutMs?: number;
+  /** False makes the first drop final. */
+  readonly reconnect?: boolean;
+  readonly onEvent?: (event: ConnectionEvent) => void;
+}
+
+export interface LinkOptions<Welcome> extends LinkSettings {
+  readonly path: string;
+  /** Asked again for each connection. */
+  readonly query: () => Query;
+  /** Runs before requests may use the connection. If it throws, so has the attempt to connect. */
+  readonly onOpen?: (welcome: Welcome, socket: Socket) => void | Promise<void>;
+  /** These may come before `onOpen`. */
+  readonly onFrame?: (frame: Reply) => void;
+  /** A connection, or an attempt at one, has ended. */
+  readonly onDown?: (error: GemingaError) => void;
+  /** The link, once open, has ended for good other than by `close`. */
+  readonly onFail?: (error: GemingaError) => void;
+}
+
+export const DEFAULT_HEARTBEAT_SECONDS = 30;
+export const DEFAULT_REPLY_TIMEOUT_MS = 10_000;
+// The gateway itself gives a handshake 29 s.
+const HANDSHAKE_TIMEOUT_MS = 30_000;
+// About a second of back-off: a wrong address is reported quickly, and one hiccup is not.
+const MAX_FIRST_RETRIES = 4;
+// A connection that dies younger than this does not reset the back-off.
+const STABLE_MS = 250;
+const TAKEN_CODES: readonly string[] = ['ConsumerBusy', 'ProducerBusy'];
+
+/** A socket that comes back: each new connection takes over from the last with `replaces`. */
+export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
+  readonly #endpoint: Endpoint;
+  readonly #options: LinkOptions<Welcome>;
+  readonly #stop = new AbortController();
+  #ready = deferred<Socket>();
+  #socket?: Socket;
+  #connectionId?: string;
+  #readyAtMs?: number;
+  #attempt = 0;
+  #wasAdmitted = false;
+
+  constructor(endpoint: Endpoint, options: LinkOptions<Welcome>) {
+    this.#endpoint = endpoint;
+    this.#options = options;
+  }
+
+  get connectionId(): string | undefined {
+    return this.#connectionId;
+  }
+
+  /** Aborts, with the reason, when the link is closed or has failed. */
+  get ended(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  async open(signal?: AbortSignal): Promise<Welcome> {
+    const giveUpAtMs = Date.now() + HANDSHAKE_TIMEOUT_MS;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        signal?.throwIfAborted();
+        return await abortable(this.#connect(), signal);
+      } catch (cause) {
+        const error = asGemingaError(cause);
+        if (attempt >= MAX_FIRST_RETRIES || Date.now() > giveUpAtMs || !this.#mayReconnect(error)) {
+          await this.close();
+          throw signal?.aborted ? signal.reason : error;
+        }
+        await pause(backoffMs(attempt, error.retryAfterMs), signal);
+      }
+    }
+  }
+
+  /** Waits for a connection. */
+  ready(): Promise<Socket> {
+    return this.#ready.promise;
+  }
+
+  /** One attempt, as soon as there is a connection. */
+  async request<Answer extends Reply>(frame: Request, signal?: AbortSignal): Promise<Answer> {
+    const socket = await abortable(this.ready(), signal);
+    try {
+      return await abortable(socket.request<Answer>(frame), signal);
+    } catch (error) {
+      // The token travels only in the handshake.
+      if (error instanceof GemingaError && error.code === 'TokenExpired') socket.drop(error);
+      throw error;
+    }
+  }
+
+  /** Repeats a request that is safe to repeat, until it is answered or refused. */
+  async insist<Answer extends Reply>(frame: Request, signal?: AbortSignal): Promise<Answer> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await this.request<Answer>(frame, signal);
+      } catch (error) {
+        this.ended.throwIfAborted();
+        if (!(error instanceof GemingaError && error.retryable)) throw error;
+        await pause(backoffMs(attempt, error.retryAfterMs), this.ended);
+      }
+    }
+  }
+
+  /** Replaces the connection. */
+  recycle(why: GemingaError): void {
+    this.#socket?.drop(why);
+  }
+
+  async close(error: GemingaError = closed('connection')): Promise<void> {
+    if (!this.ended.aborted) {
+      this.#stop.abort(error);
+      this.#ready.reject(error);
+      this.#ready = deferred();
+      this.#ready.reject(error);
+    }
+    await this.#socket?.close(error);
+  }
+
+  async #connect(): Promise<Welcome> {
+    const { path, query, onOpen, onFrame, heartbeatSeconds, replyTimeoutMs } = this.#options;
+    const token = await this.#endpoint.token();
+    this.ended.throwIfAborted();
+    let ending: GemingaError | undefined;
+    const socket = new Socket({
+      heartbeatMs: (heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS) * 1_000,
+      replyTimeoutMs: replyTimeoutMs ?? DEFAULT_REPLY_TIMEOUT_MS,
+      onFrame: (frame) => onFrame?.(frame),
+      onEnd: (error) => this.#down((ending = error)),
+    });
+    this.#socket = socket;
+    const timer = setTimeout(() => {
+      socket.drop(
+        new GemingaError('Timeout', `${this.#endpoint.url} did not accept the connection in time.`),
+      );
+    }, HANDSHAKE_TIMEOUT_MS);
+    try {
+      const parameters = { ...query(), extension: 1, replaces: this.#connectionId };
+      await socket.connect(this.#endpoint.socketAddress(path, parameters), token);
+      this.#wasAdmitted = true;
+      const welcome = await socket.insist<Welcome>({ type: 'hello' });
+      clearTimeout(timer);
+      this.#connectionId = welcome.connectionId;
+      await onOpen?.(welcome, socket);
+      if (ending) throw ending;
+      this.#readyAtMs = Date.now();
+      this.#ready.resolve(socket);
+      return welcome;
+    } catch (error) {
+      socket.drop(asGemingaError(error));
+      throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #down(error: GemingaError): void {
+    const readyAtMs = this.#readyAtMs;
+    this.#readyAtMs = undefined;
+    if (readyAtMs !== undefined) this.#ready = deferred();
+    this.#options.onDown?.(error);
+    // Otherwise this was an attempt, and its own loop goes on.
+    if (readyAtMs === undefined) return;
+    if (Date.now() - readyAtMs >= STABLE_MS) this.#attempt = 0;
+    if (this.#options.reconnect === false || !error.retryable) this.#fail(error);
+    else void this.#reconnect(error);
+  }
+
+  async #reconnect(error: GemingaError): Promise<void> {
+    this.#report({ kind: 'disconnected', error });
+    for (;;) {
+      // The gateway's own cuts are routine, so the first attempt does not wait.
+      if (this.#attempt++ > 0) await pause(backoffMs(this.#attempt - 2, error.retryAfterMs), this.ended);
+      try {
+        await this.#connect();
+        return this.#report({ kind: 'reconnected' });
+      } catch (cause) {
+        error = asGemingaError(cause);
+        if (!this.#mayReconnect(error)) return this.#fail(error);
+        this.#report({ kind: 'reconnectFailed', error });
+      }
+    }
+  }
+
+  #mayReconnect(error: GemingaError): boolean {
+    if (this.ended.aborted) return false;
+    // What holds the place may be our own attempt that died before it learnt its id.
+    if (TAKEN_CODES.includes(error.code)) return this.#wasAdmitted;
+    return this.#endpoint.mayRetry(error);
+  }
+
+  #fail(error: GemingaError): void {
+    if (this.ended.aborted) return;
+    void this.close(error);
+    this.#options.onFail?.(error);
+  }
+
+  /** In a task of its own, so that a listener that throws cannot stop the reconnection. */
+  #report(event: ConnectionEvent): void {
+    const { onEvent } = this.#options;
+    if (onEvent) queueMicrotask(() => onEvent(event));
+  }
+}

@@ -1,0 +1,254 @@
+import type { ProducerWelcomeFrame, ReceiptFrame } from '../shared/wire/extension.ts';
+import { indexCount, type Message } from '../shared/wire/message.ts';
+import { topicPath, type TopicName } from '../shared/wire/names.ts';
+import type { Endpoint, Query } from './endpoint.ts';
+import { asGemingaError, closed, fromBody, GemingaError } from './errors.ts';
+import { Link, type LinkSettings } from './link.ts';
+import { Packer, type Packed } from './packer.ts';
+import { Queue } from './queue.ts';
+import type { Request } from './socket.ts';
+import { backoffMs, deferred, pause, type Deferred } from './waiting.ts';
+
+export interface PublisherOptions extends LinkSettings {
+  readonly topic: TopicName;
+  readonly producerName?: string;
+  readonly deduplicate: boolean;
+  /** More parameters for the connection, and for publishes over HTTP. */
+  readonly query?: Query;
+  /** False opens no socket. */
+  readonly socket?: boolean;
+  readonly compress?: boolean;
+  /** How long an idle partition waits for more messages. */
+  readonly batchDelayMs?: number;
+  /** How long a partition may go without a receipt. 0 is for ever. */
+  readonly sendTimeoutMs?: number;
+  readonly onFail?: (error: GemingaError) => void;
+  readonly signal?: AbortSignal;
+}
+
+export interface Stored {
+  /** Both are -1 for a duplicate whose first id is no longer known. */
+  readonly ledgerId: number;
+  readonly entryId: number;
+  readonly partition: number;
+  readonly duplicate: boolean;
+  /** Its frame went out more than once. */
+  readonly resent: boolean;
+}
+
+/** Exactly one of the two is called, in the order of publishing within a partition. Neither may throw. */
+export interface Outgoing {
+  readonly message: Message;
+  stored(result: Stored): void;
+  failed(error: GemingaError): void;
+}
+
+interface Lane {
+  readonly partition: number;
+  readonly queue: Queue<Outgoing>;
+  readonly packer: Packer;
+  running: boolean;
+  published: number;
+  settled: number;
+  readonly flushes: Queue<{ readonly upTo: number; readonly done: Deferred<void> }>;
+}
+
+const DEFAULT_SEND_TIMEOUT_MS = 30_000;
+// What a waiting message costs in memory beyond its payload, roughly.
+const OVERHEAD_BYTES = 256;
+
+/** Publishes in order: each partition has one frame in flight, and the next fills up behind it. */
+export class Publisher {
+  welcome!: ProducerWelcomeFrame;
+  /** 0 for a topic without partitions. It grows with the topic. */
+  partitions = 0;
+  pendingBytes = 0;
+  /** Called after each frame's messages are settled. */
+  onProgress?: () => void;
+  readonly #endpoint: Endpoint;
+  readonly #options: PublisherOptions;
+  readonly #lanes = new Map<number, Lane>();
+  readonly #link?: Link<ProducerWelcomeFrame>;
+  #refusal?: GemingaError;
+
+  static async open(endpoint: Endpoint, options: PublisherOptions): Promise<Publisher> {
+    const publisher = new Publisher(endpoint, options);
+    if (publisher.#link) await publisher.#link.open(options.signal);
+    else publisher.#greeted(await publisher.#post({ type: 'hello' }, options.signal));
+    return publisher;
+  }
+
+  private constructor(endpoint: Endpoint, options: PublisherOptions) {
+    this.#endpoint = endpoint;
+    this.#options = options;
+    if (options.socket === false) return;
+    this.#link = new Link(endpoint, {
+      ...options,
+      path: `/ws/v2/producer/${topicPath(options.topic)}`,
+      query: () => this.#query(),
+      onOpen: (welcome) => this.#greeted(welcome),
+      onFail: (error) => {
+        this.#refusal = error;
+        options.onFail?.(error);
+      },
+    });
+  }
+
+  /** Why nothing more can be published, once that is so. */
+  get refusal(): GemingaError | undefined {
+    return this.#refusal;
+  }
+
+  /** `partition` is -1 on a topic without partitions. */
+  publish(partition: number, outgoing: Outgoing): void {
+    if (this.#refusal) return outgoing.failed(this.#refusal);
+    const lane = this.#lanes.get(partition) ?? this.#addLane(partition);
+    lane.queue.push(outgoing);
+    lane.published++;
+    this.pendingBytes += outgoing.message.payload.length + OVERHEAD_BYTES;
+    if (!lane.running) void this.#run(lane);
+  }
+
+  /** Waits until everything published so far is stored or has failed. */
+  async flush(): Promise<void> {
+    const busy = [...this.#lanes.values()].filter((lane) => lane.settled < lane.published);
+    await Promise.all(
+      busy.map((lane) => {
+        const done = deferred();
+        lane.flushes.push({ upTo: lane.published, done });
+        return done.promise;
+      }),
+    );
+  }
+
+  /** Flushes first, unless `flush` is false: then what has no receipt yet fails. */
+  async close({ flush = true } = {}): Promise<void> {
+    const error = (this.#refusal ??= closed('producer'));
+    if (flush) await this.flush();
+    await this.#link?.close(error);
+  }
+
+  #greeted(welcome: ProducerWelcomeFrame): void {
+    this.welcome = welcome;
+    this.partitions = Math.max(this.partitions, welcome.partitions);
+  }
+
+  #query(): Query {
+    const { producerName, deduplicate, query } = this.#options;
+    const known = this.welcome as ProducerWelcomeFrame | undefined;
+    return {
+      ...query,
+      producerName: known?.producerName ?? producerName,
+      deduplicate: deduplicate || undefined,
+      topicEpoch: known?.topicEpoch ?? query?.topicEpoch,
+    };
+  }
+
+  #addLane(partition: number): Lane {
+    const { compress = true, deduplicate } = this.#options;
+    const packer = new Packer({ compress, deduplicate });
+    const lane: Lane = {
+      partition,
+      packer,
+      queue: new Queue(),
+      flushes: new Queue(),
+      running: false,
+      published: 0,
+      settled: 0,
+    };
+    this.#lanes.set(partition, lane);
+    return lane;
+  }
+
+  async #run(lane: Lane): Promise<void> {
+    lane.running = true;
+    const { batchDelayMs } = this.#options;
+    // Even with no delay, this lets the caller's loop finish, so that its messages share a frame.
+    await (batchDelayMs ? pause(batchDelayMs) : undefined);
+    while (lane.queue.length > 0) {
+      try {
+        const packed = await lane.packer.pack(lane.queue, this.#link !== undefined);
+        const { receipt, resent } = await this.#deliver(lane, packed);
+        this.#settle(lane, packed.count, receipt, resent);
+      } catch (cause) {
+        // Those behind fail too: storing them would put them ahead of a message that may be sent again.
+        const error = asGemingaError(cause);
+        for (const outgoing of this.#take(lane, lane.queue.length)) outgoing.failed(error);
+      }
+      while ((lane.flushes.at(0)?.upTo ?? Infinity) <= lane.settled) lane.flushes.shift()!.done.resolve();
+      this.onProgress?.();
+      // Callers that waited for these receipts get their next messages into the next frame.
+      await Promise.resolve().then().then();
+    }
+    lane.running = false;
+  }
+
+  #take(lane: Lane, count: number): Outgoing[] {
+    const taken = lane.queue.take(count);
+    lane.settled += count;
+    for (const { message } of taken) this.pendingBytes -= message.payload.length + OVERHEAD_BYTES;
+    return taken;
+  }
+
+  #settle(lane: Lane, count: number, receipt: ReceiptFrame, resent: boolean): void {
+    const { ledgerId, partition } = receipt;
+    const exceptions = new Map(receipt.exceptions?.map((exception) => [exception.at, exception]));
+    let { entryId } = receipt;
+    if (this.partitions > 0) this.partitions = Math.max(this.partitions, receipt.partitions);
+    this.#take(lane, count).forEach((outgoing, at) => {
+      const exception = exceptions.get(at);
+      if (exception === undefined) {
+        outgoing.stored({ ledgerId, entryId, partition, duplicate: false, resent });
+        if (this.#options.topic.persistent) entryId += indexCount(outgoing.message);
+      } else if ('error' in exception) {
+        outgoing.failed(fromBody(exception.error));
+      } else {
+        const first = { ledgerId: exception.ledgerId ?? -1, entryId: exception.entryId ?? -1 };
+        outgoing.stored({ ...first, partition, duplicate: true, resent });
+      }
+    });
+  }
+
+  /** Resends one frame, unchanged, until it has a receipt. */
+  async #deliver(lane: Lane, packed: Packed): Promise<{ receipt: ReceiptFrame; resent: boolean }> {
+    const { messages, compression, overHttp } = packed;
+    const partition = lane.partition < 0 ? undefined : lane.partition;
+    const frame: Request = { type: 'publish', partition, messages, compression };
+    const { sendTimeoutMs = DEFAULT_SEND_TIMEOUT_MS } = this.#options;
+    const late = new AbortController();
+    const timer = sendTimeoutMs > 0 ? setTimeout(() => late.abort(), sendTimeoutMs) : undefined;
+    let last: GemingaError | undefined;
+    try {
+      for (let attempt = 0; !late.signal.aborted; attempt++) {
+        try {
+          const receipt = overHttp
+            ? await this.#post<ReceiptFrame>(frame, late.signal)
+            : await this.#link!.request<ReceiptFrame>(frame, late.signal);
+          return { receipt, resent: attempt > 0 };
+        } catch (cause) {
+          this.#link?.ended.throwIfAborted();
+          if (late.signal.aborted) break;
+          last = asGemingaError(cause);
+          if (!this.#endpoint.mayRetry(last)) throw last;
+          // After a cut, the link does the waiting.
+          if (!overHttp && last.code === 'ConnectionFailed') continue;
+          await pause(backoffMs(attempt, last.retryAfterMs), late.signal);
+        }
+      }
+    } finally {
+      clearTimeout(timer);
+    }
+    const message = `No receipt within ${sendTimeoutMs} ms; the message may or may not be stored.`;
+    throw new GemingaError('Timeout', last ? `${message} ${last.message}` : message, { cause: last });
+  }
+
+  async #post<Answer>(frame: Request, signal?: AbortSignal): Promise<Answer> {
+    const path = `/geminga/v1/publish/${topicPath(this.#options.topic)}`;
+    const query = { ...this.#query(), connectionId: this.#link?.connectionId };
+    const json = JSON.stringify({ ...frame, context: '' });
+    const reply = await (frame.type === 'hello'
+      ? this.#endpoint.request('POST', path, json, { query, signal }, true)
+      : this.#endpoint.send('POST', path, json, { query, signal }));
+    return JSON.parse(new TextDecoder().decode(reply.body)) as Answer;
+  }
+}
