@@ -67,6 +67,8 @@ export interface Policies {
   /** Over all of a topic's subscriptions. */
   readonly dispatchRate?: Rate;
   readonly subscriptionDispatchRate?: Rate;
+  /** Only on a topic: single subscriptions' own rates. `subscriptionRateOf` picks the one in force. */
+  readonly subscriptionDispatchRates?: readonly { readonly subscription: string; readonly rate: Rate }[];
   /** 0 leaves only the broker's own bound. */
   readonly maxTopicsPerNamespace: number;
   readonly maxSubscriptionsPerTopic: number;
@@ -88,3 +90,11 @@ export interface Principal {
 
 /** `read` is for readers and watchers; `consume` implies it. `replicate` may mark a message's origin. */
 export type Action = 'produce' | 'consume' | 'read' | 'admin' | 'replicate';
+
+/** What one role may do in a namespace or on a topic. */
+export interface Grant {
+  readonly role: string;
+  readonly actions: readonly Action[];
+  /** On a topic: the grant stays with the name when the topic is deleted. */
+  readonly keep?: boolean;
+}

@@ -1,0 +1,141 @@
+import * as v from 'valibot';
+import type { Broker } from '../broker.ts';
+import { clusterPlace, httpUrlOf, listClusters, type ClusterRecord } from '../catalog/clusters.ts';
+import { listNamespaces } from '../catalog/namespaces.ts';
+import { changeRecord, readRecord } from '../catalog/records.ts';
+import { listTenants } from '../catalog/tenants.ts';
+import { listTopics } from '../catalog/topics.ts';
+import { mapAll } from '../concurrency.ts';
+import { MAX_TOKEN_BYTES } from '../auth/tokens.ts';
+import { json, jsonBody, NO_CONTENT, parseInput, type Call, type Reply, type Route } from '../http/route.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { fullName } from '../wire/names.ts';
+import { FIELDS, invalid, refuseUnknown } from './input.ts';
+
+const MAX_URL_BYTES = 2_048;
+const TOKEN_PLUGIN = 'org.apache.pulsar.client.impl.auth.AuthenticationToken';
+const ADDRESS = v.nullish(v.pipe(v.string(), v.maxLength(MAX_URL_BYTES)));
+const CLUSTER_DATA = v.object({
+  serviceUrl: ADDRESS,
+  serviceUrlTls: ADDRESS,
+  brokerServiceUrl: ADDRESS,
+  brokerServiceUrlTls: ADDRESS,
+  authenticationPlugin: v.nullish(v.picklist(['', TOKEN_PLUGIN])),
+  authenticationParameters: v.nullish(v.pipe(v.string(), v.maxLength(MAX_TOKEN_BYTES))),
+});
+// The Java client always sends these, and they mean nothing without a store to go with them.
+const STORE_TYPES = [
+  'brokerClientTlsTrustStoreType',
+  'brokerClientTlsKeyStoreType',
+  'brokerClientSslFactoryPlugin',
+];
+
+/** `token` is undefined if the body does not mention one, and empty if it removes it. */
+function readCluster(broker: Broker, call: Call): ClusterRecord {
+  const fields = jsonBody(call, FIELDS);
+  refuseUnknown(fields, (name) => Object.hasOwn(CLUSTER_DATA.entries, name) || STORE_TYPES.includes(name));
+  const data = parseInput(CLUSTER_DATA, Object.fromEntries(fields));
+  const addresses = {
+    serviceUrl: checkUrl('serviceUrl', data.serviceUrl, ['http:', 'https:']),
+    serviceUrlTls: checkUrl('serviceUrlTls', data.serviceUrlTls, ['https:']),
+    brokerServiceUrl: checkUrl('brokerServiceUrl', data.brokerServiceUrl, ['http:', 'https:', 'pulsar:']),
+    brokerServiceUrlTls: checkUrl('brokerServiceUrlTls', data.brokerServiceUrlTls, ['https:', 'pulsar+ssl:']),
+  };
+  if (call.param('cluster') !== broker.settings.cluster && httpUrlOf(addresses) === undefined) {
+    throw invalid('A cluster needs an http:// or https:// address, since replication calls its HTTP API');
+  }
+  const token = data.authenticationParameters?.trim().replace(/^token:/, '');
+  if (token && !/^[\w-]+\.[\w-]+\.[\w-]+$/.test(token)) {
+    throw invalid('authenticationParameters must be "token:" and then a JWT. The broker reads no files.');
+  }
+  return { addresses, token };
+}
+
+function checkUrl(
+  field: string,
+  text: string | null | undefined,
+  protocols: readonly string[],
+): string | undefined {
+  if (!text) return undefined;
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  // A password or a query in the address would be a secret that GET gives back.
+  const plain = url?.host && !url.username && !url.password && !/[?#\s\p{Cc}]/u.test(text);
+  if (!plain || !protocols.some((protocol) => text.startsWith(`${protocol}//`))) {
+    throw invalid(`${field} must be a ${protocols.join('// or ')}// address with no user, password or query`);
+  }
+  return text;
+}
+
+async function createCluster(broker: Broker, call: Call): Promise<Reply> {
+  const name = call.param('cluster');
+  const record = readCluster(broker, call);
+  await changeRecord(broker, clusterPlace(broker, name), (current) => {
+    if (current !== undefined) throw new BrokerError('AlreadyExists', `Cluster ${name} already exists`);
+    return record;
+  });
+  return { ...NO_CONTENT, status: 200 };
+}
+
+async function updateCluster(broker: Broker, call: Call): Promise<Reply> {
+  const name = call.param('cluster');
+  const { addresses, token } = readCluster(broker, call);
+  await changeRecord(broker, clusterPlace(broker, name), (current) => {
+    if (current === undefined) throw clusterNotFound(name);
+    // GET leaves the token out, so an edited copy of its reply must keep it, but never for another address.
+    if (token === undefined && current.token && httpUrlOf(addresses) !== httpUrlOf(current.addresses)) {
+      throw invalid(
+        `Cluster ${name} has a token. To change its address, give authenticationParameters again.`,
+      );
+    }
+    return { addresses, token: token ?? current.token };
+  });
+  return { ...NO_CONTENT, status: 200 };
+}
+
+async function getCluster(broker: Broker, call: Call): Promise<Reply> {
+  const record = await requireCluster(broker, call.param('cluster'));
+  return json({ ...record.addresses, authenticationPlugin: record.token ? TOKEN_PLUGIN : undefined });
+}
+
+async function deleteCluster(broker: Broker, call: Call): Promise<Reply> {
+  const name = call.param('cluster');
+  if (name === broker.settings.cluster) throw invalid(`Cluster ${name} is this broker's own`);
+  await requireCluster(broker, name);
+  await mapAll(await listTenants(broker), async ([tenantName, tenant]) => {
+    if (tenant.allowedClusters?.includes(name) === false) return;
+    for (const [namespace, { policies }] of await listNamespaces(broker, tenantName, tenant)) {
+      const topics = await listTopics(broker, namespace);
+      const topic = topics.find((topic) => topic.policies.replicationClusters?.includes(name));
+      const user = policies.replicationClusters?.includes(name) ? namespace : topic && fullName(topic.name);
+      if (user)
+        throw invalid(`Cluster ${name} is in use: remove it from the replication clusters of ${user}`);
+    }
+  });
+  await changeRecord(broker, clusterPlace(broker, name), () => undefined);
+  return NO_CONTENT;
+}
+
+async function requireCluster(broker: Broker, name: string): Promise<ClusterRecord> {
+  const record = await readRecord(broker, clusterPlace(broker, name));
+  if (record === undefined) throw clusterNotFound(name);
+  return record;
+}
+
+function clusterNotFound(name: string): BrokerError {
+  return new BrokerError('NotFound', `Cluster ${name} does not exist`);
+}
+
+const CLUSTER = '/admin/v2/clusters/{cluster}';
+
+export const CLUSTER_ROUTES: readonly Route[] = [
+  {
+    method: 'GET',
+    path: '/admin/v2/clusters',
+    access: 'authenticated',
+    handle: async (broker) => json(await listClusters(broker)),
+  },
+  { method: 'GET', path: CLUSTER, access: 'superUser', handle: getCluster },
+  { method: 'PUT', path: CLUSTER, access: 'superUser', handle: createCluster },
+  { method: 'POST', path: CLUSTER, access: 'superUser', handle: updateCluster },
+  { method: 'DELETE', path: CLUSTER, access: 'superUser', handle: deleteCluster },
+];

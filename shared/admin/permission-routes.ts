@@ -1,0 +1,162 @@
+import * as v from 'valibot';
+import { isSuperUser, notAuthorized } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import { grantsIn, topicGrantsPlace } from '../catalog/grants.ts';
+import { namespaceNotFound, namespacePlace, requireNamespace } from '../catalog/namespaces.ts';
+import { changeRecord, readRecord } from '../catalog/records.ts';
+import type { Action, Grant } from '../catalog/types.ts';
+import {
+  ADMIN_NAMESPACE,
+  ADMIN_TOPIC,
+  flag,
+  json,
+  jsonBody,
+  NO_CONTENT,
+  type Call,
+  type Reply,
+  type Route,
+} from '../http/route.ts';
+import { notSupported } from '../http/unsupported.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { fullName, quote, splitPartition } from '../wire/names.ts';
+import { invalid } from './input.ts';
+import { checkRole } from './tenant-routes.ts';
+
+// They share one item of at most 400 KB, in which a role's JSON can be escaped to twice its size.
+export const MAX_GRANTED_ROLES = 500;
+
+const ACTIONS: readonly Action[] = ['produce', 'consume', 'read', 'admin', 'replicate'];
+const PULSAR_ONLY_ACTIONS = ['functions', 'sources', 'sinks', 'packages'];
+
+type Edit = (grants: readonly Grant[]) => readonly Grant[];
+
+/** Pulsar's shape: actions by role. A role that appears twice has the actions of both. */
+export function showGrants(grants: readonly Grant[]): Record<string, Action[]> {
+  const byRole = new Map<string, Action[]>();
+  for (const { role, actions } of grants)
+    byRole.set(role, [...new Set([...(byRole.get(role) ?? []), ...actions])]);
+  return Object.fromEntries(byRole);
+}
+
+function readActions(call: Call): Action[] {
+  const names = jsonBody(call, v.pipe(v.array(v.string()), v.minLength(1)));
+  for (const name of names) {
+    if (PULSAR_ONLY_ACTIONS.includes(name)) {
+      throw notSupported(
+        `the action ${name}`,
+        `it runs no functions or connectors. Grant ${ACTIONS.join(', ')}`,
+      );
+    }
+    if (!ACTIONS.includes(name as Action)) {
+      throw new BrokerError(
+        'InvalidRequest',
+        `${quote(name)} is not one of the actions ${ACTIONS.join(', ')}`,
+      );
+    }
+  }
+  return [...new Set(names as Action[])];
+}
+
+/** As in Pulsar, a grant replaces what the role had there. */
+function granting(broker: Broker, call: Call, keep?: boolean): Edit {
+  const role = call.param('role');
+  checkRole(role);
+  const actions = readActions(call);
+  return (grants) => {
+    const before = grants.find((grant) => grant.role === role);
+    const addsTrust = actions.includes('replicate') && !before?.actions.includes('replicate');
+    if (addsTrust && !isSuperUser(broker, call.principal)) {
+      throw notAuthorized(call.principal, 'to be a super-user to grant replicate');
+    }
+    if (before === undefined && grants.length >= MAX_GRANTED_ROLES) {
+      throw new BrokerError(
+        'LimitExceeded',
+        `At most ${MAX_GRANTED_ROLES} roles can hold grants in one place`,
+      );
+    }
+    return [...grants.filter((grant) => grant !== before), { role, actions, keep: keep ?? before?.keep }];
+  };
+}
+
+function revoking(call: Call): Edit {
+  return (grants) => grants.filter(({ role }) => role !== call.param('role'));
+}
+
+async function editNamespace(broker: Broker, call: Call, edit: Edit): Promise<Reply> {
+  const { id } = await requireNamespace(broker, call.namespace);
+  await changeRecord(broker, namespacePlace(call.namespace), (current) => {
+    if (current?.id !== id) throw namespaceNotFound(call.namespace);
+    return { ...current, grants: edit(current.grants) };
+  });
+  return NO_CONTENT;
+}
+
+async function editTopic(broker: Broker, call: Call, edit: Edit): Promise<Reply> {
+  const { parent, partition } = splitPartition(call.topicName);
+  if (partition !== undefined) {
+    throw new BrokerError('NotAllowed', `A partition has its topic's grants. Use ${fullName(parent)}.`);
+  }
+  const namespace = await requireNamespace(broker, call.namespace);
+  await changeRecord(broker, topicGrantsPlace(parent), (current) => {
+    const grants = edit(grantsIn(namespace, current));
+    return grants.length === 0 ? undefined : { namespaceId: namespace.id, grants };
+  });
+  return NO_CONTENT;
+}
+
+/** The namespace's grants and the topic's own, apart. */
+async function grantsOnTopic(broker: Broker, call: Call): Promise<[readonly Grant[], readonly Grant[]]> {
+  const namespace = await requireNamespace(broker, call.namespace);
+  return [namespace.grants, grantsIn(namespace, await readRecord(broker, topicGrantsPlace(call.topicName)))];
+}
+
+async function revokeOnTopic(broker: Broker, call: Call): Promise<Reply> {
+  const role = call.param('role');
+  const [, own] = await grantsOnTopic(broker, call);
+  // Success would suggest that the role has lost access that it may still have through the namespace.
+  if (!own.some((grant) => grant.role === role)) {
+    throw invalid(
+      `Role ${quote(role)} has no grant on the topic itself. Look at the namespace's permissions.`,
+    );
+  }
+  return editTopic(broker, call, revoking(call));
+}
+
+const ON_NAMESPACE = { path: `${ADMIN_NAMESPACE}/permissions/{role+}`, access: 'tenantAdmin' } as const;
+const ON_TOPIC = { path: `${ADMIN_TOPIC}/permissions/{role+}`, access: 'tenantAdmin' } as const;
+
+export const PERMISSION_ROUTES: readonly Route[] = [
+  {
+    method: 'GET',
+    path: `${ADMIN_NAMESPACE}/permissions`,
+    access: { namespace: ['admin'] },
+    handle: async (broker, call) => json(showGrants((await requireNamespace(broker, call.namespace)).grants)),
+  },
+  {
+    ...ON_NAMESPACE,
+    method: 'POST',
+    handle: async (broker, call) => editNamespace(broker, call, granting(broker, call)),
+  },
+  {
+    ...ON_NAMESPACE,
+    method: 'DELETE',
+    handle: (broker, call) => editNamespace(broker, call, revoking(call)),
+  },
+  {
+    method: 'GET',
+    path: `${ADMIN_TOPIC}/permissions`,
+    access: { topic: ['admin'] },
+    handle: async (broker, call) => json(showGrants((await grantsOnTopic(broker, call)).flat())),
+  },
+  {
+    ...ON_TOPIC,
+    method: 'POST',
+    handle: async (broker, call) =>
+      editTopic(
+        broker,
+        call,
+        granting(broker, call, call.query.has('keep') ? flag(call, 'keep') : undefined),
+      ),
+  },
+  { ...ON_TOPIC, method: 'DELETE', handle: revokeOnTopic },
+];

@@ -1,0 +1,120 @@
+import type { Broker } from '../broker.ts';
+import { all, mapAll } from '../concurrency.ts';
+import { createHead, deleteHead } from '../log/head.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import type { Key } from '../ports.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { fullName, namespaceOf, type TopicName } from '../wire/names.ts';
+import { findScope, namespaceNotFound } from './namespaces.ts';
+import { layerPolicies } from './policies.ts';
+import { changeRecord } from './records.ts';
+import { admitTopic } from './topic-limit.ts';
+import {
+  incarnationPlace,
+  isLive,
+  LEDGERS_PER_MS,
+  tombstoneOf,
+  topicPlace,
+  type TopicRecord,
+} from './topic-records.ts';
+import type { Topic } from './types.ts';
+
+/** Finishes whatever is unfinished in the catalog record with this key. */
+export interface FinishJob extends Key {
+  readonly kind: 'admin.finish';
+}
+
+export function requestFinish(broker: Broker, { pk, sk }: Key): Promise<void> {
+  return broker.queue.send<FinishJob>({ kind: 'admin.finish', pk, sk });
+}
+
+/** Returns the topic that has the name afterwards, ready for use, and whether this call made it. */
+export async function createTopic(
+  broker: Broker,
+  name: TopicName,
+  partitions: number,
+): Promise<{ topic: Topic; created: boolean }> {
+  const id = broker.random.id(12);
+  const record = await changeRecord(broker, topicPlace(name), (current): TopicRecord => {
+    if (current !== undefined && (current.state !== 'deleted' || current.topic.id === id)) return current;
+    const createdAtMs = Math.floor(broker.clock.now());
+    const ledgerBase = Math.max(createdAtMs * LEDGERS_PER_MS, current?.nextLedgerBase ?? 0);
+    return { state: 'creating', topic: { name, id, partitions, ledgerBase, createdAtMs, policies: {} } };
+  });
+  const topic = await finishCreation(broker, record);
+  if (topic === undefined) throw beingDeleted(name);
+  return { topic, created: topic.id === id };
+}
+
+/** Safe for any number of callers at once. Undefined if the topic is deleted first. */
+export async function finishCreation(broker: Broker, record: TopicRecord): Promise<Topic | undefined> {
+  if (record.state !== 'creating') return record.state === 'ready' ? record.topic : undefined;
+  const { topic } = record;
+  const place = topicPlace(topic.name);
+  const isThis = (current?: TopicRecord): current is TopicRecord & { state: 'creating' } =>
+    current?.topic.id === topic.id && current.state === 'creating';
+
+  // Read after the topic was written. Whoever deletes the namespace or changes its policies writes first
+  // and lists the topics second, so one of us sees the other.
+  const verdict = await judge(broker, topic);
+  if (verdict instanceof BrokerError) {
+    const after = await changeRecord(broker, place, (current) =>
+      isThis(current) ? tombstoneOf(broker, topic) : current,
+    );
+    if (after?.topic.id === topic.id && after.state === 'ready') return after.topic;
+    await retire(broker, topic);
+    throw verdict;
+  }
+
+  // Before the heads, so that whoever finds a head can find its topic.
+  await changeRecord(broker, incarnationPlace(topic.id), (current) => current ?? { name: topic.name });
+  await mapAll(partitionsOf(topic), (partition) => createHead(broker, partition));
+  const after = await changeRecord(broker, place, (current): TopicRecord | undefined =>
+    isThis(current)
+      ? { ...current, state: 'ready', unsettled: verdict.replicated ? topic.id : undefined }
+      : current,
+  );
+  if (after?.topic.id !== topic.id || !isLive(after)) {
+    await all([deleteHeads(broker, topic), retire(broker, topic)]);
+    return undefined;
+  }
+  if (after.unsettled !== undefined) await requestFinish(broker, place.key);
+  return after.topic;
+}
+
+export async function deleteHeads(broker: Broker, topic: Topic): Promise<void> {
+  await mapAll(partitionsOf(topic), (partition) => deleteHead(broker, partition));
+}
+
+/** Books a last clean-up, for when nobody who saw the topic alive can still be writing to it. */
+export async function retire(broker: Broker, topic: Topic): Promise<void> {
+  await changeRecord(broker, incarnationPlace(topic.id), (current) => {
+    const partitions = Math.max(topic.partitions, current?.retired?.topic.partitions ?? 0);
+    return { name: topic.name, retired: { topic: { ...topic, partitions }, atMs: broker.clock.now() } };
+  });
+}
+
+export function topicLimitReached(namespace: string, limit: number): BrokerError {
+  return new BrokerError(
+    'LimitExceeded',
+    `Namespace ${namespace} may have ${limit} topics, counting each partition. Delete some, or raise maxTopicsPerNamespace.`,
+  );
+}
+
+async function judge(broker: Broker, topic: Topic): Promise<BrokerError | { replicated: boolean }> {
+  const name = namespaceOf(topic.name);
+  const { tenant, namespace } = await findScope(broker, name);
+  if (namespace === undefined) return namespaceNotFound(name, 'TopicNotFound');
+  if (namespace.deleting || tenant?.deleting) {
+    return new BrokerError('Unavailable', `Namespace ${name} is being deleted`);
+  }
+  const { maxTopicsPerNamespace: limit, replicationClusters } = layerPolicies(broker, namespace.policies);
+  if (!(await admitTopic(broker, topic, topic.partitions, limit))) return topicLimitReached(name, limit);
+  return { replicated: replicationClusters.some((cluster) => cluster !== broker.settings.cluster) };
+}
+
+function beingDeleted(name: TopicName): BrokerError {
+  return new BrokerError('Unavailable', `Topic ${fullName(name)} is being deleted. Try again shortly.`, {
+    retryAfterMs: 1_000,
+  });
+}

@@ -1,0 +1,72 @@
+import type { Broker } from '../broker.ts';
+import { all } from '../concurrency.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { listRecords, readRecord, unfinished, type Place, type ReadOptions } from './records.ts';
+import { BUILT_IN_ID, findTenant, PUBLIC_TENANT, type Tenant } from './tenants.ts';
+import type { Grant, Policies } from './types.ts';
+
+export const NAMESPACES_PREFIX = 'cat#namespaces#';
+const DEFAULT_NAMESPACE = `${PUBLIC_TENANT}/default`;
+
+export interface Namespace {
+  /** The incarnation. */
+  readonly id: string;
+  /** A record left by another incarnation of the tenant counts as absent. */
+  readonly tenantId: string;
+  readonly policies: Partial<Policies>;
+  readonly grants: readonly Grant[];
+  /** Someone is checking that it is empty. No topic can be added meanwhile. */
+  readonly deleting?: boolean;
+  /** A change of policy that has reached its topics only up to the sort key `after`. */
+  readonly spreading?: { readonly change: string; readonly replication: boolean; readonly after?: string };
+}
+
+const DEFAULT: Namespace = { id: BUILT_IN_ID, tenantId: BUILT_IN_ID, policies: {}, grants: [] };
+
+/** `name` is `tenant/namespace`, here and below. */
+export function namespacePlace(name: string): Place<Namespace> {
+  return {
+    key: { pk: NAMESPACES_PREFIX + tenantOf(name), sk: name },
+    initial: name === DEFAULT_NAMESPACE ? DEFAULT : undefined,
+    schedule: ({ deleting, spreading }, broker) => (deleting || spreading ? unfinished(broker) : undefined),
+  };
+}
+
+export function tenantOf(namespace: string): string {
+  return namespace.slice(0, namespace.indexOf('/'));
+}
+
+export async function findScope(
+  broker: Broker,
+  name: string,
+  options?: ReadOptions,
+): Promise<{ tenant?: Tenant; namespace?: Namespace }> {
+  const [tenant, namespace] = await all([
+    findTenant(broker, tenantOf(name), options),
+    readRecord(broker, namespacePlace(name), options),
+  ]);
+  return { tenant, namespace: namespace?.tenantId === tenant?.id ? namespace : undefined };
+}
+
+export async function requireNamespace(broker: Broker, name: string): Promise<Namespace> {
+  const { namespace } = await findScope(broker, name);
+  if (namespace === undefined) throw namespaceNotFound(name);
+  return namespace;
+}
+
+export async function listNamespaces(
+  broker: Broker,
+  tenantName: string,
+  tenant: Tenant,
+): Promise<Map<string, Namespace>> {
+  const initial = tenantName === PUBLIC_TENANT ? [[DEFAULT_NAMESPACE, DEFAULT] as const] : [];
+  const records = await listRecords(broker, NAMESPACES_PREFIX + tenantName, initial);
+  return new Map([...records].filter(([, namespace]) => namespace.tenantId === tenant.id));
+}
+
+export function namespaceNotFound(
+  name: string,
+  code: 'NotFound' | 'TopicNotFound' = 'NotFound',
+): BrokerError {
+  return new BrokerError(code, `Namespace ${name} does not exist`);
+}
