@@ -17,6 +17,25 @@ export interface Head {
   readonly start: Position;
   readonly configVersion: number;
   readonly terminated: boolean;
+  /** The sealed mark in full. */
+  readonly sealed: Boundary;
+  /** The latest publish time of any trimmed message, or 0. */
+  readonly trimmedTimeMs: number;
+  /** Set once the partition has been compacted. */
+  readonly compaction?: Compaction;
+}
+
+/** The place between two slots, and the latest publish time of anything before it. */
+export interface Boundary extends Position {
+  readonly latestMs: number;
+}
+
+export interface Compaction {
+  /** Raised by each change, which writes a new manifest. */
+  readonly generation: number;
+  readonly manifestKey: string;
+  /** Compacted reads take slots below this from the compacted segments, and the rest from the log. */
+  readonly horizonSlot: number;
 }
 
 /**
@@ -51,7 +70,10 @@ export interface VoidEntry {
 
 export type Entry = MessagesEntry | VoidEntry;
 
-/** Consecutive entries from the slot asked for, or from the start mark if that is later. */
+/**
+ * Consecutive entries from the slot asked for, or from the start mark if that is later. A compacted run
+ * may begin below the start mark, and leaves out slots that have nothing left: go on after its last entry.
+ */
 export interface Run {
   readonly entries: readonly Entry[];
   /** The slot after the last entry is reserved, and not yet written. */
@@ -62,4 +84,19 @@ export interface Appended {
   /** The head as the reservation left it. */
   readonly head: Head;
   readonly entry: MessagesEntry;
+}
+
+/** A message that was not stored because it already is. Its place is given if it is still known. */
+export interface Duplicate {
+  /** Its position among the messages offered. */
+  readonly at: number;
+  readonly slot?: number;
+  readonly index?: number;
+}
+
+export interface Deduplicated {
+  readonly head: Head;
+  /** Holds the messages that are not duplicates, in order. Absent if there are none. */
+  readonly entry?: MessagesEntry;
+  readonly duplicates: readonly Duplicate[];
 }

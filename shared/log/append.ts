@@ -1,0 +1,98 @@
+import { crc32 } from 'node:zlib';
+import type { Broker } from '../broker.ts';
+import { all } from '../concurrency.ts';
+import { ABSENT, MAX_ITEM_BYTES } from '../table.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { indexCount, type Message } from '../wire/message.ts';
+import { encodeMessages } from '../wire/records.ts';
+import { entryItem, type HotEntry, remember } from './entries.ts';
+import { reserveSlot } from './head.ts';
+import { blobKey, getSlot, voidSlot } from './slots.ts';
+import type { Appended, Partition } from './types.ts';
+
+// An attempt is lost only by stalling past the hole grace, or to a resend of the same messages.
+export const MAX_ATTEMPTS = 6;
+
+// Whatever the setting says, a body must leave room in its item for the key and the header.
+const MAX_INLINE_BYTES = MAX_ITEM_BYTES - 1024;
+const TOKEN_LENGTH = 10;
+
+/** Returns once the entry is durable and readers are bound to find it. */
+export async function append(
+  broker: Broker,
+  partition: Partition,
+  messages: readonly Message[],
+): Promise<Appended> {
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const appended = await tryAppend(broker, partition, messages);
+    if (appended !== undefined) return appended;
+  }
+  throw outOfAttempts();
+}
+
+export function outOfAttempts(): BrokerError {
+  return new BrokerError(
+    'Unavailable',
+    `The write lost its place ${MAX_ATTEMPTS} times in a row. Try again.`,
+  );
+}
+
+/**
+ * Reserves a slot and fills it. `claim` runs in between, and returns false to give the slot up.
+ * Undefined means that the slot is void, so these messages are certainly not in it.
+ */
+export async function tryAppend(
+  broker: Broker,
+  partition: Partition,
+  messages: readonly Message[],
+  claim?: (slot: number, firstIndex: number) => Promise<boolean>,
+): Promise<Appended | undefined> {
+  if (messages.length === 0) throw new BrokerError('InvalidRequest', 'There are no messages to publish.');
+  const body = encodeMessages(messages);
+  const sizeBytes = body.length;
+  const count = messages.reduce((sum, message) => sum + indexCount(message), 0);
+  const publishTimeMs = broker.clock.now();
+  const head = await reserveSlot(broker, partition, count, sizeBytes);
+  const slot = head.nextSlot - 1;
+  const firstIndex = head.nextIndex - count;
+  const startBytes = head.totalBytes - sizeBytes;
+  const place = { kind: 'messages', slot, firstIndex, publishTimeMs, startBytes, sizeBytes } as const;
+  const entry: HotEntry = {
+    ...place,
+    indexCount: count,
+    reservedByMs: Math.max(publishTimeMs, broker.clock.now()),
+    token: broker.random.id(TOKEN_LENGTH),
+    checksum: crc32(body),
+  };
+  if (!(await fill(broker, partition, entry, body, claim))) return undefined;
+  // This also refuses a receipt after the deadline, when the put may have found a sealed slot emptied.
+  remember(broker, partition, { ...entry, body });
+  return { head, entry: { ...place, messages } };
+}
+
+async function fill(
+  broker: Broker,
+  partition: Partition,
+  entry: HotEntry,
+  body: Uint8Array,
+  claim?: (slot: number, firstIndex: number) => Promise<boolean>,
+): Promise<boolean> {
+  const inline = body.length < Math.min(broker.settings.blobThresholdBytes, MAX_INLINE_BYTES);
+  const isOurs = (slot: Awaited<ReturnType<typeof getSlot>>): boolean =>
+    slot?.kind === 'messages' && slot.token === entry.token;
+  try {
+    // A blob is named after its slot. So it has one possible owner, and can go when that slot's item does.
+    const [claimed] = await all([
+      claim?.(entry.slot, entry.firstIndex) ?? true,
+      inline ? undefined : broker.bucket.put(blobKey(partition, entry), body),
+    ]);
+    if (!claimed) return isOurs(await voidSlot(broker, partition, entry.slot));
+    if (await broker.table.put(entryItem(partition, inline ? { ...entry, body } : entry), ABSENT))
+      return true;
+    return isOurs(await getSlot(broker, partition, entry.slot));
+  } catch (error) {
+    // The put may have landed. Voiding finds out, and spares readers the wait at a hole.
+    if (isOurs(await voidSlot(broker, partition, entry.slot).catch(() => undefined))) return true;
+    throw error;
+  }
+}

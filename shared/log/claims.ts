@@ -1,0 +1,87 @@
+/** An idempotency key's claim names the slot that holds its message. It works like a producer's mark. */
+import type { Broker } from '../broker.ts';
+import { mapAll } from '../concurrency.ts';
+import type { Key } from '../ports.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
+import { assertReadable, FORMAT_VERSION } from '../table.ts';
+import { EXPIRE_LIST, wasFilled } from './fate.ts';
+import { CLAIM_SHARDS, claimsPk } from './keys.ts';
+import { digestOf, stillAt, WRITER_PATIENCE_MS } from './marks.ts';
+import type { Head, Partition } from './types.ts';
+
+/** How long after its receipt a key is honoured, at the least. */
+export const IDEMPOTENCY_WINDOW_MS = 5 * 60_000;
+
+export interface Claim {
+  readonly slot: number;
+  readonly index: number;
+  /** The claim is current, and its slot holds the message. */
+  readonly stored: boolean;
+}
+
+function claimKey(partition: Partition, idempotencyKey: string): Key {
+  const sk = digestOf(idempotencyKey);
+  return { pk: claimsPk(partition, sk.charCodeAt(0) % CLAIM_SHARDS), sk };
+}
+
+/** The claims that exist, by idempotency key. */
+export async function settleClaims(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  idempotencyKeys: ReadonlySet<string>,
+): Promise<Map<string, Claim>> {
+  if (idempotencyKeys.size === 0) return new Map();
+  const wanted = [...idempotencyKeys].map((text) => ({ text, key: claimKey(partition, text) }));
+  const items = await broker.table.getMany(wanted.map(({ key }) => key));
+  items.forEach(assertReadable);
+  const now = broker.clock.now();
+  const current = items.filter((item) => Number(item.workAt) > now);
+  const claimedAt = new Map(
+    current.map((item) => [Number(item.slot), Math.min(now, Number(item.claimedAtMs))]),
+  );
+  const filled = new Map(
+    await mapAll(claimedAt, async ([slot, atMs]) => {
+      return [slot, await wasFilled(broker, partition, head, slot, atMs + WRITER_PATIENCE_MS)] as const;
+    }),
+  );
+  const byDigest = new Map(items.map((item) => [item.sk, item]));
+  const claims = new Map<string, Claim>();
+  for (const { text, key } of wanted) {
+    const item = byDigest.get(key.sk);
+    if (item === undefined) continue;
+    const slot = Number(item.slot);
+    const stored = Number(item.workAt) > now && filled.get(slot) === true;
+    claims.set(text, { slot, index: Number(item.index), stored });
+  }
+  return claims;
+}
+
+/** Points each key at its index in `slot`. False if any claim has changed since it was `seen`. */
+export async function takeClaims(
+  broker: Broker,
+  partition: Partition,
+  slot: number,
+  indexes: ReadonlyMap<string, number>,
+  seen: ReadonlyMap<string, Claim>,
+): Promise<boolean> {
+  const claimedAtMs = broker.clock.now();
+  // The receipt can come as late as the deadline.
+  const workAt = broker.deadlineMs + IDEMPOTENCY_WINDOW_MS + 2 * MAX_CLOCK_SKEW_MS;
+  const take = ([text, index]: readonly [string, number]): Promise<boolean> =>
+    broker.table.put(
+      {
+        ...claimKey(partition, text),
+        v: FORMAT_VERSION,
+        slot,
+        index,
+        claimedAtMs,
+        work: EXPIRE_LIST,
+        workAt,
+      },
+      stillAt(seen.get(text)?.slot, slot),
+    );
+  // Two copies of a batch could each win some keys, and both lose. The first key decides between them.
+  const [first, ...rest] = indexes;
+  return first === undefined || ((await take(first)) && (await mapAll(rest, take)).every(Boolean));
+}

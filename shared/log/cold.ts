@@ -1,0 +1,68 @@
+/** Reads below the sealed mark, and below the horizon of a compacted partition. */
+import type { Broker } from '../broker.ts';
+import { loadBlock, MAX_WINDOW_SEGMENTS } from './blocks.ts';
+import { Damage } from './damage.ts';
+import type { LoadedEntry } from './entries.ts';
+import { readManifest } from './manifest.ts';
+import { blockAt, blockStart, segmentEnd } from './segment-format.ts';
+import { forgetSegments, segmentAt, segmentsFrom } from './segments.ts';
+import type { Boundary, Head, Partition } from './types.ts';
+
+/** The entries of one block. Slots below `endSlot` that are not among them are void. */
+export interface Stretch {
+  readonly entries: readonly LoadedEntry[];
+  readonly endSlot: number;
+}
+
+/** The block that holds a slot between the start mark and the sealed mark. Throws `Damage`. */
+export async function sealedStretch(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  slot: number,
+  readAhead: boolean = false,
+): Promise<Stretch & { readonly start: Boundary }> {
+  const read = async (): Promise<Stretch & { start: Boundary }> => {
+    const segment = await segmentAt(broker, partition, slot);
+    const number = blockAt(segment, slot);
+    const following = () =>
+      segmentsFrom(broker, partition, head, segmentEnd(segment).slot, MAX_WINDOW_SEGMENTS - 1);
+    const entries = await loadBlock(broker, segment, number, readAhead ? following : undefined);
+    return { entries, start: blockStart(segment, number), endSlot: blockStart(segment, number + 1).slot };
+  };
+  try {
+    return await read();
+  } catch (error) {
+    if (!(error instanceof Damage)) throw error;
+    forgetSegments(broker, partition);
+    return read();
+  }
+}
+
+/** The first compacted block that ends after a slot below the horizon. Throws `Damage`. */
+export async function compactedStretch(
+  broker: Broker,
+  head: Head,
+  slot: number,
+  readAhead: boolean = false,
+): Promise<Stretch> {
+  const { segments } = await readManifest(broker, head);
+  const at = segments.findIndex((segment) => slot < segmentEnd(segment).slot);
+  const segment = segments[at];
+  if (segment === undefined) return { entries: [], endSlot: head.compaction?.horizonSlot ?? 0 };
+  const number = blockAt(segment, slot);
+  const following = () => Promise.resolve(segments.slice(at + 1, at + MAX_WINDOW_SEGMENTS));
+  const entries = await loadBlock(broker, segment, number, readAhead ? following : undefined);
+  return { entries, endSlot: blockStart(segment, number + 1).slot };
+}
+
+/** The position of the first entry at or after a slot. */
+export function firstFrom(entries: readonly LoadedEntry[], slot: number): number {
+  let low = 0;
+  for (let high = entries.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if ((entries[middle]?.slot ?? Infinity) < slot) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

@@ -1,0 +1,80 @@
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import { FORMAT_VERSION } from '../table.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { requestUpkeep } from './head.ts';
+import { damagePk } from './keys.ts';
+import type { Partition } from './types.ts';
+
+// Enough to act on. Repairs make room for the rest, and `verify` names them all.
+const MAX_LISTED = 100;
+
+const REPORTED: CacheSpec<{ readonly atMs: number }> = { maxSize: 1_000 };
+
+/** Stored data that cannot be read as it was written. */
+export class Damage extends BrokerError {
+  /** The object's key, or a name of the same shape for an item. It is what an operator gives to skip it. */
+  readonly subject: string;
+  readonly problem: string;
+
+  constructor(subject: string, problem: string) {
+    super(
+      'DataDamaged',
+      `${subject} ${problem}. Restore it, or give up its messages with \`geminga topics skip-segment\`.`,
+    );
+    this.subject = subject;
+    this.problem = problem;
+  }
+}
+
+/** Logs the damage and lists it in the stats, until the offloader finds it repaired, skipped or trimmed. */
+export async function reportDamage(broker: Broker, partition: Partition, damage: Damage): Promise<void> {
+  const reported = broker.caches.of(REPORTED);
+  const atMs = broker.clock.now();
+  if (atMs < (reported.get(damage.subject)?.atMs ?? -Infinity) + broker.settings.timing.sweepMs) return;
+  const { subject, problem } = damage;
+  broker.log.error('Found damaged data', { segment: subject, problem, ...partition });
+  broker.metrics.record('Errors', 1);
+  await broker.table.put({ pk: damagePk(partition), sk: subject, v: FORMAT_VERSION, problem, atMs });
+  await requestUpkeep(broker, partition);
+  reported.set(subject, { atMs });
+}
+
+export async function reportingDamage<T>(
+  broker: Broker,
+  partition: Partition,
+  read: () => Promise<T>,
+): Promise<T> {
+  try {
+    return await read();
+  } catch (error) {
+    if (error instanceof Damage) await reportDamage(broker, partition, error);
+    throw error;
+  }
+}
+
+/** Gives damage as a value, and throws any other failure. */
+export async function orDamage<T>(reading: Promise<T>): Promise<T | Damage> {
+  try {
+    return await reading;
+  } catch (error) {
+    if (error instanceof Damage) return error;
+    throw error;
+  }
+}
+
+export async function listDamage(broker: Broker, partition: Partition): Promise<string[]> {
+  const subjects: string[] = [];
+  let after: string | undefined;
+  do {
+    const page = await broker.table.query({ pk: damagePk(partition), after, limit: MAX_LISTED });
+    subjects.push(...page.items.map((item) => item.sk));
+    after = page.next;
+  } while (after !== undefined && subjects.length < MAX_LISTED);
+  return subjects;
+}
+
+export async function clearDamage(broker: Broker, partition: Partition, subject: string): Promise<void> {
+  await broker.table.delete({ pk: damagePk(partition), sk: subject });
+  broker.caches.of(REPORTED).delete(subject);
+}

@@ -1,0 +1,132 @@
+/** An entry as it is stored, with its messages still encoded. */
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import type { Item } from '../ports.ts';
+import { assertReadable, FORMAT_VERSION } from '../table.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { decodeMessages } from '../wire/records.ts';
+import { partitionId, slotKey } from './keys.ts';
+import type { Boundary, MessagesEntry, Partition, Position, VoidEntry } from './types.ts';
+
+export interface Header {
+  readonly kind: 'messages';
+  readonly slot: number;
+  readonly firstIndex: number;
+  readonly indexCount: number;
+  readonly publishTimeMs: number;
+  readonly startBytes: number;
+  readonly sizeBytes: number;
+}
+
+export interface LoadedEntry extends Header {
+  readonly body: Uint8Array;
+  /** Only in a compacted segment. */
+  readonly superseded?: readonly number[];
+}
+
+export interface HotEntry extends Header {
+  /** The slot had been reserved by this time, on its writer's clock. The publish time is from just before. */
+  readonly reservedByMs: number;
+  /** Unique to the write, and the end of its blob's key. */
+  readonly token: string;
+  readonly checksum: number;
+  /** Absent if the body is in a blob that has not been fetched. */
+  readonly body?: Uint8Array;
+}
+
+/** `skipped` marks an entry that was written, then given up as damaged. */
+export type HotSlot = HotEntry | (VoidEntry & { readonly skipped?: boolean });
+
+const ENTRY_OVERHEAD_BYTES = 300;
+
+// Room for the largest entry, and for what a few cursors near the tail are about to read.
+const HOT_SLOTS: CacheSpec<HotSlot> = {
+  maxSize: 8 * 1024 * 1024,
+  sizeOf: (slot) => ENTRY_OVERHEAD_BYTES + (slot.kind === 'messages' ? (slot.body?.length ?? 0) : 0),
+};
+
+/**
+ * Hot copies are deleted only after every invocation that could take them for the truth has ended. Past
+ * its deadline an invocation may have met, or filled, a slot that was emptied, so what it learned is worthless.
+ */
+export function assertInTime(broker: Broker): void {
+  if (broker.clock.now() > broker.deadlineMs) {
+    throw new BrokerError('Timeout', 'The broker ran out of time before it could be sure. Try again.');
+  }
+}
+
+export function recall(broker: Broker, partition: Partition, slot: number): HotSlot | undefined {
+  return broker.caches.of(HOT_SLOTS).get(`${partitionId(partition)}#${slot}`);
+}
+
+export function remember(broker: Broker, partition: Partition, slot: HotSlot): void {
+  assertInTime(broker);
+  broker.caches.of(HOT_SLOTS).set(`${partitionId(partition)}#${slot.slot}`, slot);
+}
+
+export function entryItem(partition: Partition, entry: HotEntry): Item {
+  return {
+    ...slotKey(partition, entry.slot),
+    v: FORMAT_VERSION,
+    index: entry.firstIndex,
+    count: entry.indexCount,
+    time: entry.publishTimeMs,
+    lag: entry.reservedByMs - entry.publishTimeMs,
+    offset: entry.startBytes,
+    size: entry.sizeBytes,
+    crc: entry.checksum,
+    token: entry.token,
+    body: entry.body,
+  };
+}
+
+export function voidItem(partition: Partition, slot: number): Item {
+  return { ...slotKey(partition, slot), v: FORMAT_VERSION, void: true };
+}
+
+export function parseSlot(item: Item): HotSlot {
+  assertReadable(item);
+  const slot = Number(item.sk);
+  if (item.void === true) return { kind: 'void', slot };
+  if (item.skipped === true) return { kind: 'void', slot, skipped: true };
+  return {
+    kind: 'messages',
+    slot,
+    firstIndex: Number(item.index),
+    indexCount: Number(item.count),
+    publishTimeMs: Number(item.time),
+    reservedByMs: Number(item.time) + Number(item.lag),
+    startBytes: Number(item.offset),
+    sizeBytes: Number(item.size),
+    checksum: Number(item.crc),
+    token: String(item.token),
+    body: item.body instanceof Uint8Array ? item.body : undefined,
+  };
+}
+
+export function decodeEntry(entry: LoadedEntry): MessagesEntry {
+  const { kind, slot, firstIndex, publishTimeMs, startBytes, sizeBytes, superseded } = entry;
+  const decoded = { kind, slot, firstIndex, publishTimeMs, startBytes, sizeBytes };
+  const messages = decodeMessages(entry.body);
+  return superseded === undefined
+    ? { ...decoded, messages }
+    : { ...decoded, messages, superseded: new Set(superseded) };
+}
+
+export function startOf(entry: Header): Position {
+  return { slot: entry.slot, index: entry.firstIndex, bytes: entry.startBytes };
+}
+
+export function endOf(entry: Header): Position {
+  return {
+    slot: entry.slot + 1,
+    index: entry.firstIndex + entry.indexCount,
+    bytes: entry.startBytes + entry.sizeBytes,
+  };
+}
+
+/** The boundary after a slot, given the one before it. */
+export function advance(before: Boundary, entry: Header | VoidEntry): Boundary {
+  if (entry.kind === 'void') return { ...before, slot: entry.slot + 1 };
+  return { ...endOf(entry), latestMs: Math.max(before.latestMs, entry.publishTimeMs) };
+}

@@ -1,0 +1,123 @@
+import type { Broker } from '../broker.ts';
+import type { Attributes, Condition, Item, Update } from '../ports.ts';
+import { ABSENT, allOf, assertReadable, EXISTS, FORMAT_VERSION } from '../table.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { headKey } from './keys.ts';
+import type { Boundary, Head, Partition, Position } from './types.ts';
+
+/** The work list of heads that have changed since the offloader last looked. */
+export const CHANGED_LIST = 'log.changed';
+
+const LIVE = allOf(EXISTS, { kind: 'absent', name: 'deleted' });
+const OPEN = allOf(LIVE, { kind: 'absent', name: 'terminated' });
+
+export async function createHead(broker: Broker, partition: Partition): Promise<void> {
+  await broker.table.put({ ...headKey(partition), v: FORMAT_VERSION }, ABSENT);
+}
+
+export async function readHead(broker: Broker, partition: Partition): Promise<Head | undefined> {
+  const item = await broker.table.get(headKey(partition));
+  return item === undefined || item.deleted === true ? undefined : parseHead(item);
+}
+
+export function bumpHead(broker: Broker, partition: Partition): Promise<Head | undefined> {
+  return updateHead(broker, partition, { add: { configVersion: 1 } });
+}
+
+export function terminateHead(broker: Broker, partition: Partition): Promise<Head | undefined> {
+  return updateHead(broker, partition, { set: { terminated: true }, add: { configVersion: 1 } });
+}
+
+/**
+ * From now on the head counts as absent. The item stays until the purge is over: it says which slots to
+ * delete, keeps the purge on the offloader's list, and stops a late `createHead` from reviving the log.
+ */
+export async function deleteHead(broker: Broker, partition: Partition): Promise<void> {
+  await broker.table.update(headKey(partition), {
+    set: { v: FORMAT_VERSION, deleted: true },
+    setIfAbsent: changed(broker),
+  });
+}
+
+export function tailOf(head: Head): Position {
+  return { slot: head.nextSlot, index: head.nextIndex, bytes: head.totalBytes };
+}
+
+/** Puts the partition on the offloader's list. Its next run reads the policies and the cursors afresh. */
+export async function requestUpkeep(broker: Broker, partition: Partition): Promise<void> {
+  await updateHead(broker, partition, { setIfAbsent: changed(broker) });
+}
+
+/** Takes the next slot. The head's `nextSlot` is the one after it. */
+export async function reserveSlot(
+  broker: Broker,
+  partition: Partition,
+  indexCount: number,
+  sizeBytes: number,
+): Promise<Head> {
+  const item = await broker.table.update(
+    headKey(partition),
+    // Only the first append after the offloader's visit changes these two, so the rest pay no index write.
+    { add: { nextSlot: 1, nextIndex: indexCount, totalBytes: sizeBytes }, setIfAbsent: changed(broker) },
+    OPEN,
+  );
+  if (item !== undefined) return parseHead(item);
+  await requireHead(broker, partition);
+  throw new BrokerError('TopicTerminated', 'The topic is terminated, and takes no more messages.');
+}
+
+export async function requireHead(broker: Broker, partition: Partition): Promise<Head> {
+  const head = await readHead(broker, partition);
+  if (head === undefined) throw new BrokerError('TopicNotFound', 'The topic has been deleted.');
+  return head;
+}
+
+/** Undefined if the head is gone or the condition failed. */
+export async function updateHead(
+  broker: Broker,
+  partition: Partition,
+  update: Update,
+  ...conditions: Condition[]
+): Promise<Head | undefined> {
+  const item = await broker.table.update(headKey(partition), update, allOf(LIVE, ...conditions));
+  return item === undefined ? undefined : parseHead(item);
+}
+
+/** True while a counter of the head has this value. A counter that is absent is 0. */
+export function counterIs(name: string, value: number): Condition {
+  return value === 0 ? { kind: 'absent', name } : { kind: '=', name, value };
+}
+
+export function sealedAttributes({ slot, index, bytes, latestMs }: Boundary): Attributes {
+  return { sealedSlot: slot, sealedIndex: index, sealedBytes: bytes, sealedTimeMs: latestMs };
+}
+
+export function parseHead(item: Item): Head {
+  assertReadable(item);
+  const counter = (name: string): number => Number(item[name] ?? 0);
+  const { manifestKey } = item;
+  return {
+    nextSlot: counter('nextSlot'),
+    nextIndex: counter('nextIndex'),
+    totalBytes: counter('totalBytes'),
+    sealedSlot: counter('sealedSlot'),
+    start: { slot: counter('startSlot'), index: counter('startIndex'), bytes: counter('startBytes') },
+    configVersion: counter('configVersion'),
+    terminated: item.terminated === true,
+    sealed: {
+      slot: counter('sealedSlot'),
+      index: counter('sealedIndex'),
+      bytes: counter('sealedBytes'),
+      latestMs: counter('sealedTimeMs'),
+    },
+    trimmedTimeMs: counter('trimmedTimeMs'),
+    compaction:
+      typeof manifestKey === 'string'
+        ? { generation: counter('generation'), manifestKey, horizonSlot: counter('horizonSlot') }
+        : undefined,
+  };
+}
+
+function changed(broker: Broker): Attributes {
+  return { work: CHANGED_LIST, workAt: broker.clock.now() };
+}

@@ -1,0 +1,77 @@
+/** The list of a partition's compacted segments: an object that the head points to. */
+import { gunzipSync, gzipSync } from 'node:zlib';
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import { FORMAT_VERSION } from '../table.ts';
+import { Damage } from './damage.ts';
+import { counterIs, updateHead } from './head.ts';
+import { objectKey } from './keys.ts';
+import type { Segment } from './segment-format.ts';
+import type { Head, Partition } from './types.ts';
+
+export interface Manifest {
+  /** In slot order, with gaps where nothing is left. */
+  readonly segments: readonly Segment[];
+  /** The byte total at the horizon. */
+  readonly horizonBytes: number;
+  /** A part of the log, compacted within itself, whose keys are being removed from `segments`. */
+  readonly merging?: { readonly segment: Segment; readonly doneSlot: number };
+}
+
+const TOKEN_LENGTH = 10;
+const MANIFESTS: CacheSpec<Manifest> = { maxSize: 2_000, sizeOf: (manifest) => manifest.segments.length };
+
+/** Throws `Damage`. */
+export async function fetchManifest(broker: Broker, key: string): Promise<Manifest> {
+  const stored = await broker.bucket.get(key);
+  if (stored === undefined) throw new Damage(key, 'is missing');
+  let manifest: Manifest & { v: number };
+  try {
+    manifest = JSON.parse(gunzipSync(stored).toString()) as typeof manifest;
+  } catch {
+    throw new Damage(key, 'fails its checksum');
+  }
+  if (manifest.v > FORMAT_VERSION)
+    throw new Error(`${key} has format version ${manifest.v}, which is too new`);
+  return manifest;
+}
+
+export async function readManifest(broker: Broker, head: Head): Promise<Manifest> {
+  if (head.compaction === undefined) return { segments: [], horizonBytes: head.start.bytes };
+  const { manifestKey } = head.compaction;
+  const manifest = broker.caches.of(MANIFESTS).get(manifestKey) ?? (await fetchManifest(broker, manifestKey));
+  broker.caches.of(MANIFESTS).set(manifestKey, manifest);
+  return manifest;
+}
+
+/** A key for an object that the generation after this head's will be the first to use. */
+export function nextCompactedKey(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  suffix: string = '',
+): string {
+  const generation = (head.compaction?.generation ?? 0) + 1;
+  return objectKey('compacted', partition, generation, broker.random.id(TOKEN_LENGTH) + suffix);
+}
+
+/** Undefined if another invocation changed the manifest first, or the log has been trimmed past the horizon. */
+export async function commitManifest(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  manifest: Manifest,
+  horizonSlot: number,
+): Promise<Head | undefined> {
+  const generation = head.compaction?.generation ?? 0;
+  const manifestKey = nextCompactedKey(broker, partition, head, '.json.gz');
+  await broker.bucket.put(manifestKey, gzipSync(JSON.stringify({ ...manifest, v: FORMAT_VERSION })));
+  broker.caches.of(MANIFESTS).set(manifestKey, manifest);
+  return updateHead(
+    broker,
+    partition,
+    { set: { generation: generation + 1, manifestKey, horizonSlot } },
+    counterIs('generation', generation),
+    counterIs('startSlot', head.start.slot),
+  );
+}

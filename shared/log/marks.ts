@@ -1,0 +1,115 @@
+/** A producer's mark: the slot of its latest frame, and how far it had got with and without that frame. */
+import { createHash } from 'node:crypto';
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import type { Condition, Key } from '../ports.ts';
+import { ABSENT, anyOf, assertReadable, equals, FORMAT_VERSION } from '../table.ts';
+import { EXPIRE_LIST, MARK_EXPIRY_STEP_MS, MARK_LIFE_MS, wasFilled } from './fate.ts';
+import { marksPk } from './keys.ts';
+import type { Head, Partition } from './types.ts';
+
+/** How long the writer of a frame gets to finish before a resend voids its slot: an S3 put and a table write. */
+export const WRITER_PATIENCE_MS = 500;
+
+export interface Progress {
+  /** The last sequence id that is stored whole, or -1. */
+  readonly whole: number;
+  /** The same, counting a message of which only some chunks are stored. */
+  readonly begun: number;
+}
+
+export interface Mark {
+  readonly slot: number;
+  readonly before: Progress;
+  readonly after: Progress;
+  readonly movedAtMs: number;
+  readonly expiresAtMs: number;
+}
+
+/** What a producer has really stored. It holds for as long as the mark stays at `mark.slot`. */
+export interface Settled {
+  readonly mark?: Mark;
+  readonly progress: Progress;
+  /** The mark's slot holds its frame. */
+  readonly filled: boolean;
+}
+
+const NOTHING: Progress = { whole: -1, begun: -1 };
+const KNOWN: CacheSpec<Mark> = { maxSize: 10_000 };
+
+/** A short sort key for any text, so that the item stays within one write unit. UTF-16 keeps all texts apart. */
+export function digestOf(text: string): string {
+  return createHash('sha256').update(text, 'utf16le').digest('base64url');
+}
+
+/** A compare-and-set on an item's slot, which a resent write also passes. */
+export function stillAt(seenSlot: number | undefined, newSlot: number): Condition {
+  return anyOf(seenSlot === undefined ? ABSENT : equals('slot', seenSlot), equals('slot', newSlot));
+}
+
+export function markKey(partition: Partition, producerName: string): Key {
+  return { pk: marksPk(partition), sk: digestOf(producerName) };
+}
+
+export async function readMark(broker: Broker, key: Key): Promise<Mark | undefined> {
+  const item = await broker.table.get(key);
+  if (item === undefined) return undefined;
+  assertReadable(item);
+  return {
+    slot: Number(item.slot),
+    before: { whole: Number(item.previousId), begun: Number(item.previousBegunId) },
+    after: { whole: Number(item.lastId), begun: Number(item.lastBegunId) },
+    movedAtMs: Number(item.movedAtMs),
+    expiresAtMs: Number(item.workAt),
+  };
+}
+
+export async function settleMark(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  mark: Mark | undefined,
+): Promise<Settled> {
+  const now = broker.clock.now();
+  if (mark === undefined || mark.expiresAtMs <= now) return { mark, progress: NOTHING, filled: false };
+  const patientUntilMs = Math.min(now, mark.movedAtMs) + WRITER_PATIENCE_MS;
+  const filled = await wasFilled(broker, partition, head, mark.slot, patientUntilMs);
+  return { mark, progress: filled ? mark.after : mark.before, filled };
+}
+
+export function newMark(broker: Broker, slot: number, before: Progress, after: Progress): Mark {
+  const movedAtMs = broker.clock.now();
+  const expiresAtMs = Math.ceil((movedAtMs + MARK_LIFE_MS) / MARK_EXPIRY_STEP_MS) * MARK_EXPIRY_STEP_MS;
+  return { slot, before, after, movedAtMs, expiresAtMs };
+}
+
+/** False if the mark is no longer `from`. The new slot was reserved after `from` was seen, so it is higher. */
+export function moveMark(broker: Broker, key: Key, from: Mark | undefined, to: Mark): Promise<boolean> {
+  return broker.table.put(
+    {
+      ...key,
+      v: FORMAT_VERSION,
+      slot: to.slot,
+      previousId: to.before.whole,
+      previousBegunId: to.before.begun,
+      lastId: to.after.whole,
+      lastBegunId: to.after.begun,
+      movedAtMs: to.movedAtMs,
+      work: EXPIRE_LIST,
+      workAt: to.expiresAtMs,
+    },
+    stillAt(from?.slot, to.slot),
+  );
+}
+
+/** Only for a mark whose frame is known to be stored. */
+export function rememberMark(broker: Broker, key: Key, mark: Mark): void {
+  broker.caches.of(KNOWN).set(key.pk + key.sk, mark);
+}
+
+/** It may be out of date, which the compare-and-set finds out. */
+export function recallMark(broker: Broker, key: Key): Settled | undefined {
+  const mark = broker.caches.of(KNOWN).get(key.pk + key.sk);
+  if (mark === undefined || mark.expiresAtMs <= broker.clock.now()) return undefined;
+  return { mark, progress: mark.after, filled: true };
+}

@@ -1,0 +1,257 @@
+/** Reads a log, hot or cold alike. Every `head` here must have been taken in this invocation. */
+import type { Broker } from '../broker.ts';
+import { mapAll } from '../concurrency.ts';
+import { compactedStretch, firstFrom, sealedStretch, type Stretch } from './cold.ts';
+import { Damage, orDamage, reportingDamage } from './damage.ts';
+import {
+  decodeEntry,
+  type HotEntry,
+  type HotSlot,
+  type LoadedEntry,
+  parseSlot,
+  recall,
+  remember,
+} from './entries.ts';
+import { objectKey, rangeStart, slotKey, SLOTS_PER_RANGE } from './keys.ts';
+import { loadBody, querySlots, settleSlots } from './slots.ts';
+import type { Entry, Head, Partition, Run, VoidEntry } from './types.ts';
+
+// Voids count towards no other limit.
+const MAX_RUN_ENTRIES = 10_000;
+// Each void is a write, and the caller holds a lease meanwhile.
+const MAX_VOIDED_SLOTS = 2 * SLOTS_PER_RANGE;
+// A reader that has to wait for one blob fetches the next few in the same wait.
+const READ_AHEAD_BLOBS = 16;
+const READ_AHEAD_BLOB_BYTES = 1024 * 1024;
+
+export interface RunRequest {
+  readonly fromSlot: number;
+  /** Exclusive. It may exceed the head's `nextSlot` if the caller knows of a later tail. */
+  readonly toSlot: number;
+  /** Both limits are soft: the entry that passes one is still returned. */
+  readonly maxMessages: number;
+  readonly maxBytes: number;
+  readonly compacted?: boolean;
+}
+
+type Stored = LoadedEntry | VoidEntry;
+
+/** What is left of a run's limits. */
+class Budget {
+  #entries = MAX_RUN_ENTRIES;
+  #bytes: number;
+  messages: number;
+
+  constructor({ maxMessages, maxBytes }: RunRequest) {
+    this.messages = Math.max(1, maxMessages);
+    this.#bytes = Math.max(1, maxBytes);
+  }
+
+  get spent(): boolean {
+    return this.#entries <= 0 || this.messages <= 0 || this.#bytes <= 0;
+  }
+
+  take<T extends HotSlot | Stored>(entry: T): T {
+    this.#entries--;
+    if (entry.kind === 'messages') {
+      this.messages -= entry.indexCount;
+      this.#bytes -= entry.body?.length ?? entry.sizeBytes;
+    }
+    return entry;
+  }
+}
+
+/** A run that meets damage ends before it. Only a run that starts at the damage throws. */
+export function readRun(broker: Broker, partition: Partition, head: Head, request: RunRequest): Promise<Run> {
+  return reportingDamage(broker, partition, async () => {
+    const entries: Entry[] = [];
+    const budget = new Budget(request);
+    const emit = (entry: Stored): void => void entries.push(decode(entry));
+    let slot = request.fromSlot;
+    const more = (endSlot: number): boolean => slot < Math.min(endSlot, request.toSlot) && !budget.spent;
+    const take = ({ entries: stored, endSlot }: Stretch, dense: boolean): void => {
+      for (let at = firstFrom(stored, slot); more(endSlot); slot++) {
+        const next = stored[at];
+        // One void stands for a compacted stretch with nothing left, so that the reader gets past it.
+        if (!dense) slot = Math.min(next?.slot ?? Infinity, endSlot - 1, request.toSlot - 1);
+        if (next?.slot === slot) at++;
+        emit(budget.take(next?.slot === slot ? next : { kind: 'void', slot }));
+      }
+    };
+    try {
+      const horizonSlot = request.compacted === true ? (head.compaction?.horizonSlot ?? 0) : 0;
+      while (more(horizonSlot)) take(await compactedStretch(broker, head, slot, true), false);
+      slot = Math.max(slot, head.start.slot);
+      while (more(head.sealedSlot)) take(await sealedStretch(broker, partition, head, slot, true), true);
+      const stoppedAtHole =
+        more(Infinity) && (await readHot(broker, partition, slot, request.toSlot, budget, emit));
+      return { entries, stoppedAtHole };
+    } catch (error) {
+      if (error instanceof Damage && entries.length > 0) return { entries, stoppedAtHole: false };
+      throw error;
+    }
+  });
+}
+
+/** True if it stopped at a hole. */
+async function readHot(
+  broker: Broker,
+  partition: Partition,
+  fromSlot: number,
+  toSlot: number,
+  budget: Budget,
+  emit: (entry: Stored) => void,
+): Promise<boolean> {
+  const taken: HotSlot[] = [];
+  let queried = new Map<number, HotSlot>();
+  let queriedTo = fromSlot;
+  let slot = fromSlot;
+  for (; slot < toSlot && !budget.spent; slot++) {
+    let found = recall(broker, partition, slot) ?? queried.get(slot);
+    if (found === undefined && slot >= queriedTo) {
+      const wanted = Math.max(budget.messages, READ_AHEAD_BLOBS);
+      queriedTo = Math.min(toSlot, rangeStart(slot) + SLOTS_PER_RANGE, slot + wanted);
+      const written = await querySlots(broker, partition, { fromSlot: slot, toSlot: queriedTo });
+      for (const each of written)
+        if (!recall(broker, partition, each.slot)) remember(broker, partition, each);
+      queried = new Map(written.map((each) => [each.slot, each]));
+      found = queried.get(slot);
+    }
+    if (found === undefined) break;
+    taken.push(budget.take(found));
+  }
+  const ahead = taken.some(lacksBody)
+    ? blobsAhead(broker, partition, slot, taken.filter(lacksBody).length)
+    : [];
+  const loaded = await loadAll(broker, partition, taken, ahead);
+  for (const entry of loaded) {
+    if (entry instanceof Damage) throw entry;
+    emit(entry);
+  }
+  return slot < toSlot && !budget.spent;
+}
+
+function lacksBody(slot: HotSlot): slot is HotEntry {
+  return slot.kind === 'messages' && slot.body === undefined;
+}
+
+function blobsAhead(
+  broker: Broker,
+  partition: Partition,
+  fromSlot: number,
+  alreadyWanted: number,
+): HotEntry[] {
+  const ahead: HotEntry[] = [];
+  let bytes = 0;
+  for (let slot = fromSlot; slot < fromSlot + READ_AHEAD_BLOBS - alreadyWanted; slot++) {
+    const entry = recall(broker, partition, slot);
+    if (entry === undefined || !lacksBody(entry)) continue;
+    bytes += entry.sizeBytes;
+    if (bytes <= READ_AHEAD_BLOB_BYTES) ahead.push(entry);
+  }
+  return ahead;
+}
+
+/** The bodies of `wanted`, in order. Those of `ahead` are only cached. */
+async function loadAll(
+  broker: Broker,
+  partition: Partition,
+  wanted: readonly HotSlot[],
+  ahead: readonly HotEntry[] = [],
+): Promise<(Stored | Damage)[]> {
+  const fetched = new Map<number, Stored | Damage>();
+  await mapAll([...wanted.filter(lacksBody), ...ahead], async (entry) => {
+    try {
+      fetched.set(entry.slot, await loadHot(broker, partition, entry));
+    } catch (error) {
+      if (!ahead.includes(entry)) throw error;
+    }
+  });
+  const loaded: (Stored | Damage)[] = [];
+  for (const slot of wanted) loaded.push(fetched.get(slot.slot) ?? (await loadHot(broker, partition, slot)));
+  return loaded;
+}
+
+async function loadHot(broker: Broker, partition: Partition, slot: HotSlot): Promise<Stored | Damage> {
+  if (slot.kind === 'void') return slot;
+  const loaded = await orDamage(loadBody(broker, partition, slot));
+  if (!(loaded instanceof Damage)) {
+    if (slot.body === undefined) remember(broker, partition, loaded);
+    return loaded;
+  }
+  // An operator may have skipped or repaired it since its item was read.
+  const [fresh] = await querySlots(broker, partition, { fromSlot: slot.slot, toSlot: slot.slot + 1 });
+  if (fresh !== undefined) remember(broker, partition, fresh);
+  return fresh?.kind === 'void' ? fresh : loaded;
+}
+
+/** Slots that the caller knows to be filled. One that has since been trimmed or skipped comes back void. */
+export function readSlots(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  slots: Iterable<number>,
+  { compacted = false }: { readonly compacted?: boolean } = {},
+): Promise<Map<number, Entry>> {
+  return reportingDamage(broker, partition, async () => {
+    const wanted = [...new Set(slots)].sort((a, b) => a - b);
+    const horizonSlot = compacted ? (head.compaction?.horizonSlot ?? 0) : 0;
+    const hotSlot = Math.max(horizonSlot, head.sealedSlot);
+    const entries = new Map<number, Entry>();
+    for (const slot of wanted.filter((each) => each < hotSlot)) {
+      let stored: readonly LoadedEntry[] = [];
+      if (slot < horizonSlot) stored = (await compactedStretch(broker, head, slot)).entries;
+      else if (slot >= head.start.slot) stored = (await sealedStretch(broker, partition, head, slot)).entries;
+      const found = stored[firstFrom(stored, slot)];
+      entries.set(slot, decode(found?.slot === slot ? found : { kind: 'void', slot }));
+    }
+    const hot = await getHot(
+      broker,
+      partition,
+      wanted.filter((each) => each >= hotSlot),
+    );
+    for (const entry of await loadAll(broker, partition, hot)) {
+      if (entry instanceof Damage) throw entry;
+      entries.set(entry.slot, decode(entry));
+    }
+    return entries;
+  });
+}
+
+async function getHot(broker: Broker, partition: Partition, slots: readonly number[]): Promise<HotSlot[]> {
+  const found = new Map(slots.map((slot) => [slot, recall(broker, partition, slot)]));
+  const keys = slots.filter((slot) => found.get(slot) === undefined).map((slot) => slotKey(partition, slot));
+  for (const written of keys.length === 0 ? [] : (await broker.table.getMany(keys)).map(parseSlot)) {
+    remember(broker, partition, written);
+    found.set(written.slot, written);
+  }
+  return slots.map((slot) => {
+    const written = found.get(slot);
+    if (written === undefined) throw lostSlot(partition, slot);
+    return written;
+  });
+}
+
+function lostSlot(partition: Partition, slot: number): Damage {
+  return new Damage(objectKey('slots', partition, slot, 'lost'), 'has no item in the table');
+}
+
+/** Voids the holes among the first few hundred slots of a span. The caller has given them their grace. */
+export async function voidHoles(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  fromSlot: number,
+  toSlot: number,
+): Promise<void> {
+  const from = Math.max(fromSlot, head.sealedSlot);
+  const span = { fromSlot: from, toSlot: Math.min(toSlot, from + MAX_VOIDED_SLOTS) };
+  if (span.fromSlot >= span.toSlot) return;
+  for (const slot of await settleSlots(broker, partition, span, 0)) {
+    if (!recall(broker, partition, slot.slot)) remember(broker, partition, slot);
+  }
+}
+
+function decode(entry: Stored): Entry {
+  return entry.kind === 'void' ? { kind: 'void', slot: entry.slot } : decodeEntry(entry);
+}

@@ -1,0 +1,18 @@
+import type { Broker } from '../broker.ts';
+import { listDamage } from './damage.ts';
+import type { Head, Partition } from './types.ts';
+
+/** Sizes count messages as they were published, before compression. */
+export interface StorageStats {
+  readonly storageBytes: number;
+  readonly offloadedBytes: number;
+  readonly damagedSegments: string[];
+}
+
+export async function storageStats(broker: Broker, partition: Partition, head: Head): Promise<StorageStats> {
+  return {
+    storageBytes: head.totalBytes - head.start.bytes,
+    offloadedBytes: Math.max(0, head.sealed.bytes - head.start.bytes),
+    damagedSegments: await listDamage(broker, partition),
+  };
+}
