@@ -35,6 +35,7 @@ export class Invocation implements Task {
   readonly id: string;
   readonly functionName: FunctionName | 'run';
   readonly mayBlock: boolean;
+  event?: unknown;
   readonly #timeline: Timeline;
   readonly #options: InvocationOptions;
   readonly #endsAtMs: number;

@@ -46,6 +46,7 @@ export class Lambda {
     const world = this.#world;
     const process = this.#take(functionName);
     const invocation = this.#begin(functionName, { skewMs: process.skewMs });
+    invocation.event = event;
     process.broker = openBroker(world, invocation, process.caches);
     const context = {
       awsRequestId: invocation.id,

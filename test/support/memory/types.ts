@@ -14,7 +14,11 @@ export interface Call {
   readonly args: readonly unknown[];
   /** Counted from 1 in its invocation. Sleeps do not count. */
   readonly nth: number;
-  readonly invocation: { readonly id: string; readonly functionName: FunctionName | 'run' };
+  readonly invocation: {
+    readonly id: string;
+    readonly functionName: FunctionName | 'run';
+    readonly event?: any;
+  };
 }
 
 export type Fault =

@@ -1,0 +1,64 @@
+import { build } from 'esbuild';
+import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join, relative } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import type { simulate } from './simulate.ts';
+
+export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+/** Replaces text that occurs exactly once in a file. Runs of white space match each other. */
+export type Patch = readonly [file: string, before: string, after: string];
+
+export function applyPatch(source: string, [file, before, after]: Patch): string {
+  const words = before.trim().split(/\s+/);
+  const pattern = new RegExp(words.map((word) => word.replaceAll(/[^\w]/g, '\\$&')).join('\\s+'), 'g');
+  const count = source.match(pattern)?.length ?? 0;
+  if (count !== 1) throw new Error(`A patch no longer applies: ${file} has ${count} of "${before}"`);
+  return source.replace(pattern, () => after);
+}
+
+/**
+ * The simulator and the broker in one bundle, which runs faster than through a loader. The patches change
+ * only the bundle.
+ */
+export async function buildSimulator(patches: readonly Patch[] = []): Promise<typeof simulate> {
+  const folder = await mkdtemp(join(tmpdir(), 'geminga-sim-'));
+  const outfile = join(folder, 'simulate.mjs');
+  const unused = new Set(patches);
+  try {
+    await build({
+      entryPoints: [join(ROOT, 'test/sim/simulate.ts')],
+      outfile,
+      bundle: true,
+      format: 'esm',
+      platform: 'node',
+      logLevel: 'silent',
+      banner: {
+        js: `import { createRequire as requireAt } from 'node:module'; const require = requireAt(${JSON.stringify(ROOT)});`,
+      },
+      plugins: [
+        {
+          name: 'simulate',
+          setup(builder) {
+            // Each function also exports a handler on AWS, which a simulation never calls.
+            builder.onLoad({ filter: /shared.aws.runtime\.ts$/ }, () => ({
+              contents: 'export function awsRuntime() {}',
+            }));
+            builder.onLoad({ filter: /\.ts$/ }, async ({ path }) => {
+              const own = patches.filter(([file]) => join(file) === relative(ROOT, path));
+              if (own.length === 0) return undefined;
+              for (const patch of own) unused.delete(patch);
+              return { contents: own.reduce(applyPatch, await readFile(path, 'utf8')), loader: 'ts' };
+            });
+          },
+        },
+      ],
+    });
+    for (const [file] of unused)
+      throw new Error(`A patch no longer applies: the broker does not load ${file}`);
+    return ((await import(pathToFileURL(outfile).href)) as { simulate: typeof simulate }).simulate;
+  } finally {
+    await rm(folder, { recursive: true });
+  }
+}

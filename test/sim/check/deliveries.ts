@@ -1,0 +1,170 @@
+/** When a message may come, how often, and how many at once. */
+import type { Connection, History, Received, Subscribed, Violation } from '../history.ts';
+import { groupBy, type Logs } from './logs.ts';
+import { byMessage, firstAnswerMs, SLACK_MS, streamsOf } from './order.ts';
+
+export function* checkDeliveries(history: History, logs: Logs): Generator<Violation> {
+  for (const subscription of history.subscriptions) {
+    yield* checkNotEarly(history, subscription);
+    yield* checkExclusive(history, subscription);
+    yield* checkDeadLetters(history, logs, subscription);
+    for (const stream of streamsOf(subscription)) {
+      for (const deliveries of byMessage(stream)) {
+        yield* checkCounts(history, subscription, deliveries);
+        yield* checkAckHolds(subscription, deliveries);
+        if (!history.faulty) yield* checkRepeats(subscription, deliveries);
+      }
+    }
+    if (subscription.moves.length > 1) continue;
+    for (const [connection, received] of groupBy(subscription.received, (each) => each.connection)) {
+      yield* checkFlow(history, subscription, connection, received);
+    }
+  }
+}
+
+function* checkNotEarly(history: History, { label, received }: Subscribed): Generator<Violation> {
+  for (const { name, atMs } of received) {
+    const earlyMs = (history.messages.get(name)?.dueAtMs ?? 0) - atMs;
+    if (earlyMs > history.clockSkewMs)
+      yield { promise: 'never early', detail: `${label} got ${name} ${earlyMs} ms early` };
+  }
+}
+
+/** The broker may expel a consumer and fail to close it, but then gives it nothing new. */
+function* checkExclusive(
+  history: History,
+  { type, connections, received }: Subscribed,
+): Generator<Violation> {
+  if (type !== 'Exclusive') return;
+  for (const [at, first] of connections.entries()) {
+    for (const second of connections.slice(at + 1)) {
+      const bothOpen = (first.end?.atMs ?? Infinity) > second.openedAtMs + SLACK_MS;
+      const got = (each: Connection): Received[] =>
+        received.filter(({ connection, atMs }) => connection === each && atMs > second.openedAtMs);
+      const bothServed = (): boolean =>
+        !first.end && !second.end && got(first).length * got(second).length > 0;
+      if (bothOpen && (!history.faulty || (!first.heartbeats && bothServed()))) {
+        yield { promise: 'exclusive', detail: `${second.label} was admitted beside ${first.label}` };
+      }
+    }
+  }
+}
+
+/** The most that the broker may have counted against a message by then. */
+function failuresBy(subscription: Subscribed, deliveries: readonly Received[], atMs: number): number {
+  const { connections } = subscription;
+  if (connections.some((each) => each.ackTimeoutMs)) return Infinity;
+  const nacks = deliveries.filter((each) => firstAnswerMs([each], 'nack') <= atMs).length;
+  return nacks + connections.filter(({ end }) => end && !end.clean && end.atMs <= atMs + SLACK_MS).length;
+}
+
+function* checkCounts(
+  history: History,
+  subscription: Subscribed,
+  deliveries: Received[],
+): Generator<Violation> {
+  const { label, deadLetters } = subscription;
+  const all = subscription.received.filter((each) => each.name === deliveries[0]!.name);
+  for (const { name, atMs, redeliveryCount } of deliveries) {
+    const most = Math.min(failuresBy(subscription, all, atMs), deadLetters?.maxRedeliverCount ?? Infinity);
+    if (redeliveryCount > most && !expelsBlindly(history, subscription)) {
+      yield {
+        promise: 'redelivery count',
+        detail: `${label} got ${name} with count ${redeliveryCount}, above ${most}`,
+      };
+    }
+  }
+}
+
+/** A fault can cost a live consumer its heartbeats, and the broker then takes it for crashed. */
+function expelsBlindly(history: History, { connections }: Subscribed): boolean {
+  return history.faulty && connections.some((each) => each.heartbeats);
+}
+
+function* checkDeadLetters(history: History, logs: Logs, subscription: Subscribed): Generator<Violation> {
+  const { deadLetters, received, label } = subscription;
+  if (!deadLetters || expelsBlindly(history, subscription)) return;
+  for (const { message } of logs.get(deadLetters.log) ?? []) {
+    const failures = failuresBy(
+      subscription,
+      received.filter((each) => each.name === message.name),
+      Infinity,
+    );
+    if (failures <= deadLetters.maxRedeliverCount) {
+      yield {
+        promise: 'dead letters',
+        detail: `${label} gave up on ${message.name} after ${failures} failures`,
+      };
+    }
+  }
+}
+
+/** What was on its way may still come, but a confirmed ack holds for every later connection. */
+function* checkAckHolds({ label }: Subscribed, deliveries: Received[]): Generator<Violation> {
+  const acks = deliveries.flatMap((each) => each.answers).filter((each) => each.kind === 'ack');
+  const confirmedAtMs = Math.min(...acks.map((each) => each.confirmedAtMs ?? Infinity));
+  const again = deliveries.find((each) => each.connection.askedAtMs > confirmedAtMs + SLACK_MS);
+  if (again)
+    yield { promise: 'durable acks', detail: `${label} got ${again.name} after its ack was confirmed` };
+}
+
+function* checkRepeats(subscription: Subscribed, deliveries: Received[]): Generator<Violation> {
+  for (let at = 1; at < deliveries.length; at++) {
+    const [before, again] = [deliveries[at - 1]!, deliveries[at]!];
+    const cause = causeOfRepeat(subscription, deliveries.slice(0, at), again);
+    const detail = `${again.connection.label} got ${again.name} again`;
+    if (!cause) yield { promise: 'no duplicate', detail: `${detail}, for no reason` };
+    if (cause === 'failure' && again.redeliveryCount <= before.redeliveryCount) {
+      yield { promise: 'redelivery count', detail: `${detail}, and its count had not risen` };
+    }
+  }
+}
+
+/** `failure` must raise the count. `handover` need not: a consumer left, or Failover chose another. */
+function causeOfRepeat(
+  subscription: Subscribed,
+  earlier: Received[],
+  again: Received,
+): 'failure' | 'handover' | undefined {
+  const before = earlier.at(-1)!;
+  const { connection } = before;
+  const unackedUntilMs = firstAnswerMs(earlier, 'ack') + SLACK_MS;
+  const between = (atMs = Infinity): boolean =>
+    atMs >= before.atMs - SLACK_MS && atMs <= Math.min(again.atMs + SLACK_MS, unackedUntilMs);
+  const switched = (each: Connection): boolean => between(each.openedAtMs) || between(each.end?.atMs);
+  if (between(connection.end?.atMs)) return 'handover';
+  if (subscription.type === 'Failover' && subscription.connections.some(switched)) return 'handover';
+
+  const timeoutAtMs = before.atMs + (connection.ackTimeoutMs ?? Infinity);
+  if (timeoutAtMs <= Math.min(again.atMs + SLACK_MS, unackedUntilMs)) return 'failure';
+  // A plain nack names no delivery, so one meant for an earlier delivery may hit this one.
+  const nacked = earlier
+    .filter((each) => each === before || !each.connection.numbered)
+    .map((each) => firstAnswerMs([each], 'nack'))
+    .some((atMs) => between(atMs) && atMs + connection.nackDelayMs <= again.atMs);
+  return nacked && again.atMs <= unackedUntilMs ? 'failure' : undefined;
+}
+
+function* checkFlow(
+  history: History,
+  subscription: Subscribed,
+  connection: Connection,
+  received: Received[],
+) {
+  if (history.faulty && (history.uncertainPosts || !connection.numbered)) return;
+  const { label, permits, window, ackTimeoutMs } = connection;
+  // Every partition gets at least one place in the window.
+  const most = Math.max(window, new Set(received.map((each) => each.partition)).size);
+  for (const [at, { atMs, name }] of received.entries()) {
+    if (permits) {
+      const total = permits.findLast((each) => each.atMs <= atMs)?.total ?? 0;
+      if (at >= total)
+        yield { promise: 'permits', detail: `${label} got ${name} with all ${total} permits used` };
+    } else if (!ackTimeoutMs && subscription.type !== 'Failover' && subscription.connections.length === 1) {
+      const held = received.slice(0, at + 1).filter((each) => firstAnswerMs([each]) >= atMs).length;
+      const settling = received.slice(0, at).filter((each) => firstAnswerMs([each]) === atMs).length;
+      if (held - settling > most)
+        yield { promise: 'window', detail: `${label} held ${held} messages with ${name}` };
+    }
+  }
+}

@@ -1,0 +1,98 @@
+/** The order of first deliveries, and who may hold a key. */
+import type { History, Received, Subscribed, Violation } from '../history.ts';
+import { comparePlaces, groupBy, type Logs } from './logs.ts';
+
+/** Without faults, the longest that a frame takes to have its effect. */
+export const SLACK_MS = 600;
+
+/** Each partition's deliveries between two seeks. Plain frames do not show where a seek fell. */
+export function streamsOf({ received, moves }: Subscribed): Received[][] {
+  if (moves.length > 1 && received.some((each) => each.epoch === undefined)) return [];
+  return [...groupBy(received, (each) => `${each.partition} ${moves.length > 1 ? each.epoch : 0}`).values()];
+}
+
+/** Each message's deliveries, in order of its first. */
+export function byMessage(stream: readonly Received[]): Received[][] {
+  return [...groupBy(stream, (each) => `${each.ledgerId} ${each.index}`).values()];
+}
+
+export function firstAnswerMs(deliveries: readonly Received[], kind?: 'ack' | 'nack'): number {
+  const answers = deliveries.flatMap((each) => each.answers).filter((each) => !kind || each.kind === kind);
+  return Math.min(...answers.map((each) => each.atMs));
+}
+
+export function* checkOrder(history: History, logs: Logs): Generator<Violation> {
+  for (const subscription of history.subscriptions) {
+    const { type, log, deadLetters } = subscription;
+    if (type === 'Shared' || history.logs.get(log)?.deletion) continue;
+    // A message can use up its deliveries on consumers that are gone, and so never be seen.
+    const dead = new Set(deadLetters && logs.get(deadLetters.log)?.map((each) => each.message.name));
+    for (const stream of streamsOf(subscription)) {
+      const undelayed = stream.filter((each) => history.messages.get(each.name)?.dueAtMs === undefined);
+      const lanes = groupBy(undelayed, (each) => (type === 'Key_Shared' ? each.key : ''));
+      lanes.delete(undefined);
+      for (const lane of lanes.values()) {
+        const messages = byMessage(lane).filter(([first]) => !dead.has(first!.name));
+        yield* checkLane(history, subscription, messages);
+      }
+    }
+  }
+}
+
+function* checkLane(
+  history: History,
+  subscription: Subscribed,
+  messages: Received[][],
+): Generator<Violation> {
+  const { label, type, strictKeyOrder } = subscription;
+  for (const [at, deliveries] of messages.entries()) {
+    const later = deliveries[0]!;
+    const previous = messages[at - 1]?.[0];
+    if (previous && comparePlaces(previous, later) > 0) {
+      yield { promise: 'order', detail: `${label} got ${previous.name} before ${later.name}` };
+    }
+    if (type !== 'Key_Shared') continue;
+    for (const earlier of messages.slice(0, at)) {
+      const { name } = earlier[0]!;
+      if (strictKeyOrder && firstAnswerMs(earlier, 'ack') > later.atMs) {
+        yield {
+          promise: 'strict key order',
+          detail: `${label} got ${later.name} before ${name} was acknowledged`,
+        };
+      }
+      if (holdsKey(history, earlier, later)) {
+        const detail = `${later.connection.label} got ${later.name} while another consumer held ${name}`;
+        yield { promise: 'one holder of a key', detail };
+      }
+      if (!history.faulty && awaitsRedelivery(earlier, later)) {
+        yield {
+          promise: 'key order after a nack',
+          detail: `${label} got ${later.name} before ${name} came again`,
+        };
+      }
+    }
+  }
+}
+
+function holdsKey(history: History, earlier: readonly Received[], later: Received): boolean {
+  const { connection } = earlier[0]!;
+  // The broker takes a key back on a timeout, a missed heartbeat, or a post that it believes failed.
+  const mayBeTakenBack =
+    connection.ackTimeoutMs || history.uncertainPosts || (history.faulty && connection.heartbeats);
+  return (
+    !mayBeTakenBack &&
+    connection !== later.connection &&
+    firstAnswerMs(earlier) > later.atMs &&
+    (connection.end?.atMs ?? Infinity) > later.atMs + SLACK_MS
+  );
+}
+
+function awaitsRedelivery(earlier: readonly Received[], later: Received): boolean {
+  const last = earlier.findLast((each) => each.atMs <= later.atMs)!;
+  return (
+    firstAnswerMs([last], 'nack') < later.atMs - SLACK_MS &&
+    firstAnswerMs(earlier, 'ack') > later.atMs &&
+    (last.connection.end?.atMs ?? Infinity) > later.atMs &&
+    last.connection === later.connection
+  );
+}

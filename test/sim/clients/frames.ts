@@ -1,0 +1,140 @@
+/** A consumer's side of the two protocols. */
+import { decodeMessageId, encodeMessageId } from '../../../shared/wire/message-id.ts';
+import { decodeDeliveries } from '../../../shared/wire/records.ts';
+import type { Move, Received } from '../history.ts';
+import type { Line } from './line.ts';
+import { idOf, placeOf, type Topic } from './topic.ts';
+
+const REPLY_MS = 6_000;
+
+export type Arrival = Omit<Received, 'name' | 'atMs' | 'connection' | 'answers'>;
+
+/** `sent` is all that a plain client ever learns. After `failed` it should try again. */
+export type Outcome = 'confirmed' | 'sent' | 'failed';
+
+export interface Protocol {
+  /** The messages that a frame makes ready, in order. */
+  read(frame: any): Arrival[];
+  ack(delivery: Received, cumulative: boolean): Promise<Outcome>;
+  nack(delivery: Received): Promise<Outcome>;
+  permit(more: number, total: number): Promise<Outcome>;
+  /** Fills in what the reply says. False without one. */
+  seek(move: Move, timeoutMs: number): Promise<boolean>;
+}
+
+export function plainProtocol(line: Line, topic: Topic): Protocol {
+  const idText = (delivery: Received): string => encodeMessageId(idOf(topic, delivery));
+  const send = (frame: object): Promise<Outcome> => {
+    line.send(frame);
+    return Promise.resolve('sent');
+  };
+  return {
+    read(frame) {
+      if (frame.payload === undefined) return [];
+      const { key, properties, redeliveryCount, replicatedFrom } = frame;
+      const place = placeOf(decodeMessageId(frame.messageId))!;
+      const publishTimeMs = Date.parse(frame.publishTime);
+      return [
+        {
+          ...place,
+          payload: atob(frame.payload),
+          key,
+          properties,
+          redeliveryCount,
+          replicatedFrom,
+          publishTimeMs,
+        },
+      ];
+    },
+    ack: (delivery, cumulative) =>
+      send({ type: cumulative ? 'cumulativeAcknowledge' : undefined, messageId: idText(delivery) }),
+    nack: (delivery) => send({ type: 'negativeAcknowledge', messageId: idText(delivery) }),
+    permit: (more) => send({ type: 'permit', permitMessages: more }),
+    async seek(move, timeoutMs) {
+      const { to } = move;
+      if (to.kind !== 'time') throw new Error('A plain client seeks only by time');
+      const reply = await line.request({ type: 'seek', timestamp: to.timeMs }, timeoutMs);
+      move.trimmed = reply?.trimmed;
+      return reply?.result === 'ok';
+    },
+  };
+}
+
+interface Numbering {
+  readonly epoch: number;
+  seen: number;
+  readonly held: any[];
+}
+
+/** `cursors` is by partition, and outlives the connection, since an ack may be resent on a later one. */
+export function extensionProtocol(line: Line, topic: Topic, cursors: Map<number, string>): Protocol {
+  const numberings = new Map<string, Numbering>();
+  const refOf = ({ partition, epoch }: Received): object => ({ cursor: cursors.get(partition), epoch });
+  const confirm = async (frame: object): Promise<Outcome> =>
+    (await line.request(frame, REPLY_MS))?.type === 'done' ? 'confirmed' : 'failed';
+  return {
+    read(frame) {
+      if (frame.type !== 'deliver') return [];
+      cursors.set(Math.max(0, frame.partition), frame.cursor);
+      let numbering = numberings.get(frame.cursor);
+      if (!numbering || numbering.epoch < frame.epoch) {
+        numberings.set(frame.cursor, (numbering = { epoch: frame.epoch, seen: 0, held: [] }));
+      }
+      if (numbering.epoch > frame.epoch) return [];
+      numbering.held.push(frame);
+      return release(numbering);
+    },
+    ack(delivery, cumulative) {
+      const { index } = delivery;
+      const which = cumulative ? { through: index } : { ranges: [[index, index]] };
+      return confirm({ type: 'ack', acks: [{ ...refOf(delivery), ...which }] });
+    },
+    nack: (delivery) =>
+      confirm({ type: 'nack', ...refOf(delivery), messages: [[delivery.index, delivery.redeliveryCount]] }),
+    permit: (_, total) => confirm({ type: 'permit', total }),
+    async seek(move, timeoutMs) {
+      const { to } = move;
+      const target =
+        to.kind === 'place'
+          ? { kind: 'id', messageId: encodeMessageId(idOf(topic, to.place)), inclusive: to.inclusive }
+          : to;
+      const welcome = await line.request({ type: 'hello' }, REPLY_MS);
+      const reply =
+        welcome?.type === 'welcome' && (await line.request({ type: 'seek', to: target }, timeoutMs));
+      if (reply?.type !== 'sought') return false;
+      const partitionOf = (cursor: string): number =>
+        Math.max(0, welcome.cursors.find((each: any) => each.cursor === cursor).partition);
+      move.trimmed = reply.trimmed;
+      move.epochs = new Map(reply.cursors.map(({ cursor, epoch }: any) => [partitionOf(cursor), epoch]));
+      return true;
+    },
+  };
+}
+
+function release(numbering: Numbering): Arrival[] {
+  const { held, epoch } = numbering;
+  const arrivals: Arrival[] = [];
+  held.sort((a, b) => a.first - b.first);
+  for (let at; (at = held.findIndex((frame) => frame.after <= numbering.seen)) >= 0;) {
+    const [frame] = held.splice(at, 1);
+    for (const [offset, delivery] of decodeDeliveries(Buffer.from(frame.deliveries, 'base64')).entries()) {
+      if (frame.first + offset <= numbering.seen) continue;
+      numbering.seen = frame.first + offset;
+      const { message, publishTimeMs, redeliveryCount } = delivery;
+      const { key, properties = {}, replicatedFrom } = message;
+      const payload = Buffer.from(message.payload).toString();
+      const place = placeOf({ ...delivery, partition: frame.partition })!;
+      arrivals.push({
+        ...place,
+        epoch,
+        payload,
+        key,
+        properties,
+        replicatedFrom,
+        publishTimeMs,
+        redeliveryCount,
+      });
+    }
+  }
+  return arrivals;
+}

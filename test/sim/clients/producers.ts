@@ -1,0 +1,253 @@
+import { decodeMessageId, parseMessageId } from '../../../shared/wire/message-id.ts';
+import type { Message } from '../../../shared/wire/message.ts';
+import { encodeMessages } from '../../../shared/wire/records.ts';
+import { placeText } from '../check/logs.ts';
+import type { Place, Sent } from '../history.ts';
+import type { Simulation } from '../simulation.ts';
+import { Line, type Query } from './line.ts';
+import { placeOf, type Topic } from './topic.ts';
+
+// Within the five minutes for which an idempotency key is honoured, a late frame included.
+const RESEND_FOR_MS = 200_000;
+
+export const PRODUCER_STYLES = [
+  'waiting',
+  'pipelined',
+  'batched',
+  'rest',
+  'deduplicated',
+  'idempotent',
+] as const;
+
+export interface ProducerPlan {
+  readonly style: (typeof PRODUCER_STYLES)[number];
+  readonly messages: number;
+  /** It spreads its messages over about this long. */
+  readonly spanMs: number;
+  readonly keys: number;
+  readonly maxBatch?: number;
+  /** Each is asked for every message. */
+  readonly delayMs?: () => number | undefined;
+  readonly paddingBytes?: () => number;
+  readonly copiesTo?: readonly Topic[];
+}
+
+/** Resolves when it has had a reply to all its messages, or given up on them. */
+export function produce(sim: Simulation, topic: Topic, plan: ProducerPlan): Promise<void> {
+  return new Producer(sim, topic, plan).run();
+}
+
+class Producer {
+  readonly #sim: Simulation;
+  readonly #topic: Topic;
+  readonly #plan: ProducerPlan;
+  readonly #label: string;
+  #line?: Line;
+  #made = 0;
+
+  constructor(sim: Simulation, topic: Topic, plan: ProducerPlan) {
+    this.#sim = sim;
+    this.#topic = topic;
+    this.#plan = plan;
+    this.#label = sim.nameFor('producer');
+  }
+
+  async run(): Promise<void> {
+    const { dice } = this.#sim;
+    const { style, messages, spanMs } = this.#plan;
+    const lastIds = new Map<number, number>();
+    const pipelined: Promise<unknown>[] = [];
+    while (this.#made < messages && this.#sim.violations.length === 0) {
+      if (dice.chance(0.6))
+        await this.#sim.sleep(dice.int(0, (3 * spanMs * this.#batchLimit) / 2 / messages));
+      if (style !== 'rest') await this.#connect();
+      if (style === 'pipelined') pipelined.push(this.#sendPlain(this.#make()));
+      else if (style === 'waiting') await this.#sendPlain(this.#make());
+      else if (style === 'idempotent') await this.#sendIdempotent(this.#make());
+      else if (style === 'rest') await this.#sendRest(this.#makeBatch());
+      else if (style === 'batched') await this.#sendBatch(this.#makeBatch(), this.#pickPartition());
+      else await this.#sendDeduplicated(this.#pickPartition(), lastIds);
+    }
+    await Promise.all(pipelined);
+    if (this.#line?.open) this.#line.close(1000);
+  }
+
+  get #batchLimit(): number {
+    const { style, maxBatch = 4 } = this.#plan;
+    return ['batched', 'rest', 'deduplicated'].includes(style) ? maxBatch : 1;
+  }
+
+  /** Long enough for an honest reply, unless it is going to resend anyway. */
+  get #timeoutMs(): number {
+    const { dice, stormy, history } = this.#sim;
+    const resends = this.#plan.style === 'deduplicated' || this.#plan.style === 'idempotent';
+    if (resends && stormy && history.faulty && dice.chance(0.3)) return dice.spread(10, 1000);
+    return this.#topic.world.settings.timing.invocationMs + 4000;
+  }
+
+  async #connect(): Promise<void> {
+    const { style } = this.#plan;
+    const { world, path, log } = this.#topic;
+    const query: Query = { messageRoutingMode: 'RoundRobinPartition' };
+    if (style === 'batched' || style === 'deduplicated') query.extension = 1;
+    if (style === 'deduplicated') {
+      Object.assign(query, { deduplicate: true, producerName: this.#label, replaces: this.#line?.socket.id });
+    }
+    for (let tries = 1; !this.#line?.open; tries++) {
+      if (tries > 25) throw new Error(`${this.#label} cannot connect`);
+      // A handshake that failed half way can leave the name taken for a while.
+      const excuses = this.#sim.history.logs.get(log)?.deletion
+        ? [404, 409, 503]
+        : this.#sim.history.faulty
+          ? [409]
+          : [];
+      const line = await Line.dial(this.#sim, world, this.#label, `/ws/v2/producer/${path}`, query, excuses);
+      if (line) this.#line = line;
+      else await this.#sim.sleep(100 * tries ** 2);
+    }
+  }
+
+  #pickPartition(): number {
+    return this.#sim.dice.int(0, Math.max(1, this.#topic.partitions) - 1);
+  }
+
+  #makeBatch(): Sent[] {
+    const count = Math.min(this.#sim.dice.int(1, this.#batchLimit), this.#plan.messages - this.#made);
+    return Array.from({ length: count }, () => this.#make());
+  }
+
+  #make(): Sent {
+    const sim = this.#sim;
+    const { keys, style, copiesTo = [] } = this.#plan;
+    const name = sim.nameFor('m');
+    const delayMs = this.#plan.delayMs?.();
+    const message: Sent = {
+      name,
+      log: this.#topic.log,
+      copiesTo: copiesTo.map((topic) => topic.log),
+      producer: this.#label,
+      sequence: style === 'deduplicated' ? this.#made : undefined,
+      payload: `${name} ${sim.dice.id(4).repeat((this.#plan.paddingBytes?.() ?? 0) / 4)}`,
+      key: keys > 0 && sim.dice.chance(0.9) ? `k${sim.dice.int(1, keys)}` : undefined,
+      properties: sim.dice.chance(0.3) ? { of: name } : {},
+      sentAtMs: sim.now(),
+      dueAtMs: delayMs === undefined ? undefined : sim.now() + delayMs,
+      receipts: [],
+    };
+    this.#made++;
+    sim.history.messages.set(name, message);
+    return message;
+  }
+
+  #announce(messages: readonly Sent[]): void {
+    const describe = ({ name, key, dueAtMs, sentAtMs }: Sent): string =>
+      `${name}${key ? `/${key}` : ''}${dueAtMs ? `+${dueAtMs - sentAtMs}ms` : ''}`;
+    this.#sim.note(this.#label, `sends ${messages.map(describe).join(' ')}`);
+  }
+
+  #receipt(message: Sent, place: Place | undefined): void {
+    message.receipts.push({ atMs: this.#sim.now(), place });
+    this.#sim.note(
+      this.#label,
+      `has a receipt for ${message.name} ${place ? `at ${placeText(place)}` : 'as a duplicate'}`,
+    );
+  }
+
+  #failure(messages: readonly Sent[], reply: unknown): false {
+    const { history } = this.#sim;
+    const what = `${messages.map((each) => each.name).join(' ')}: ${JSON.stringify(reply) ?? 'no reply'}`;
+    this.#sim.note(this.#label, `has no receipt for ${what}`);
+    if (!history.faulty && !history.logs.get(this.#topic.log)?.deletion) this.#sim.fail('receipts', what);
+    return false;
+  }
+
+  async #sendPlain(message: Sent, idempotencyKey?: string): Promise<boolean> {
+    const { payload, key, properties, dueAtMs, sentAtMs } = message;
+    const due =
+      dueAtMs &&
+      (this.#sim.dice.chance(0.5) ? { deliverAt: dueAtMs } : { deliverAfterMs: dueAtMs - sentAtMs });
+    this.#announce([message]);
+    const frame = { payload: btoa(payload), key, properties, idempotencyKey, ...(due || {}) };
+    const reply = await this.#line!.request(frame, this.#timeoutMs);
+    if (reply?.result !== 'ok') return this.#failure([message], reply);
+    this.#receipt(message, placeOf(decodeMessageId(reply.messageId)));
+    return true;
+  }
+
+  async #sendIdempotent(message: Sent): Promise<void> {
+    const sim = this.#sim;
+    const send = (): Promise<boolean> => this.#sendPlain(message, `key-${message.name}`);
+    for (let tries = 1; sim.now() < message.sentAtMs + RESEND_FOR_MS; tries++) {
+      const sends = sim.dice.chance(0.3) ? [send(), send()] : [send()];
+      if ((await Promise.all(sends)).includes(true) && sim.dice.chance(0.7)) return;
+      await sim.sleep(sim.dice.int(0, 100 * tries ** 2));
+      await this.#connect();
+    }
+  }
+
+  async #sendRest(messages: Sent[]): Promise<void> {
+    const { world, path } = this.#topic;
+    this.#announce(messages);
+    const body = {
+      messages: messages.map(({ payload, key, properties, dueAtMs }) => ({
+        payload,
+        key,
+        properties,
+        deliverAt: dueAtMs,
+      })),
+    };
+    const reply = await world.http('POST', `/topics/${path}`, { body });
+    for (const [at, message] of messages.entries()) {
+      const result = reply.json?.messagePublishResults?.[at];
+      if (result?.errorCode === 0) this.#receipt(message, placeOf(parseMessageId(result.messageId)));
+      else this.#failure([message], result ?? reply.text);
+    }
+  }
+
+  async #sendBatch(messages: Sent[], partition: number, previousSequenceId?: number): Promise<boolean> {
+    this.#announce(messages);
+    const frame = {
+      type: 'publish',
+      partition: this.#topic.partitions > 0 ? partition : undefined,
+      messages: Buffer.from(encodeMessages(messages.map(toWire))).toString('base64'),
+      previousSequenceId,
+    };
+    const reply = await this.#line!.request(frame, this.#timeoutMs);
+    if (reply?.type !== 'receipt') return this.#failure(messages, reply);
+    let entryId = reply.entryId;
+    for (const [at, message] of messages.entries()) {
+      const exception = reply.exceptions?.find((each: { at: number }) => each.at === at);
+      if (exception?.error) this.#failure([message], exception);
+      else if (!exception) this.#receipt(message, placeOf({ ...reply, entryId: entryId++ }));
+      else this.#receipt(message, placeOf({ entryId: -1, ...exception, partition }));
+    }
+    return true;
+  }
+
+  /** Resends until all is stored: batched anew, over cut connections, and sometimes when it need not. */
+  async #sendDeduplicated(partition: number, lastIds: Map<number, number>): Promise<void> {
+    const sim = this.#sim;
+    const { dice } = sim;
+    const waiting = this.#makeBatch();
+    for (let tries = 1; waiting.length > 0; tries++) {
+      if (tries > 40) throw new Error(`${this.#label} cannot get a receipt for ${waiting[0]!.name}`);
+      await this.#connect();
+      const batch = waiting.slice(0, tries > 1 && dice.chance(0.5) ? dice.int(1, waiting.length) : undefined);
+      const line = this.#line!;
+      if (sim.stormy && sim.history.faulty && dice.chance(0.1)) {
+        sim.spawn(sim.sleep(dice.int(1, 50)).then(() => line.open && line.close(1006)));
+      }
+      if (!(await this.#sendBatch(batch, partition, lastIds.get(partition) ?? -1))) {
+        await sim.sleep(dice.int(0, 30 * tries ** 2));
+        if (dice.chance(0.3)) waiting.push(...this.#makeBatch());
+      } else if (!sim.stormy || dice.chance(0.85)) {
+        lastIds.set(partition, batch.at(-1)!.sequence!);
+        waiting.splice(0, batch.length);
+      }
+    }
+  }
+}
+
+function toWire({ payload, key, properties, dueAtMs, sequence }: Sent): Message {
+  return { payload: Buffer.from(payload), key, properties, deliverAtMs: dueAtMs, sequenceId: sequence };
+}

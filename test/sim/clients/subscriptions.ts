@@ -1,0 +1,185 @@
+/** Subscriptions and readers: starting them, moving them, and seeing them to the end. */
+import { encodeMessageId } from '../../../shared/wire/message-id.ts';
+import type { Move, Subscribed, Target } from '../history.ts';
+import type { Simulation } from '../simulation.ts';
+import { Consumer, type ConsumerPlan, type Source } from './consumer.ts';
+import type { Query } from './line.ts';
+import { idOf, NAMESPACE, topicOf, type Topic } from './topic.ts';
+
+/** Takes everything, and acknowledges it at once. */
+export const STEADY: ConsumerPlan = {
+  extension: true,
+  window: 1000,
+  nackDelayMs: 1000,
+  thinkMs: 1,
+  cumulative: true,
+};
+
+export interface SubscriptionPlan {
+  readonly type: Exclude<Subscribed['type'], 'Reader'>;
+  readonly start: 'earliest' | 'latest';
+  readonly strictKeyOrder?: boolean;
+  readonly maxRedeliverCount?: number;
+}
+
+export interface Subscription extends Source {
+  readonly name: string;
+  readonly deadLetters?: Topic;
+  readonly consumers: Consumer[];
+}
+
+/** Nothing is sent yet: its first consumer creates it, unless `createSubscription` does. */
+export function declareSubscription(sim: Simulation, topic: Topic, plan: SubscriptionPlan): Subscription {
+  const { type, start, strictKeyOrder, maxRedeliverCount } = plan;
+  const name = sim.nameFor('s');
+  const deadLetters = maxRedeliverCount ? topicOf(topic.world, `${name}-dead`) : undefined;
+  const record: Subscribed = {
+    label: name,
+    log: topic.log,
+    type,
+    strictKeyOrder,
+    deadLetters: deadLetters && { log: deadLetters.log, maxRedeliverCount: maxRedeliverCount! },
+    moves: [{ to: { kind: start }, askedAtMs: sim.now() }],
+    connections: [],
+    received: [],
+  };
+  sim.history.subscriptions.push(record);
+  const query: Query = {
+    subscriptionType: type,
+    subscriptionInitialPosition: start === 'earliest' ? 'Earliest' : 'Latest',
+    strictKeyOrder,
+    maxRedeliverCount,
+    deadLetterTopic: deadLetters && `persistent://${NAMESPACE}/${deadLetters.name}`,
+  };
+  return {
+    name,
+    topic,
+    record,
+    path: `/ws/v2/consumer/${topic.path}/${name}`,
+    query,
+    deadLetters,
+    consumers: [],
+  };
+}
+
+export async function createSubscription(
+  sim: Simulation,
+  { topic, name, record }: Subscription,
+): Promise<void> {
+  const start = record.moves[0]!;
+  const body = start.to.kind === 'earliest' ? { ledgerId: -1, entryId: -1 } : undefined;
+  await sim.admin(topic.world, 'PUT', `${topic.path}/subscription/${name}`, body);
+  start.doneAtMs ??= sim.now();
+}
+
+export function consume(sim: Simulation, subscription: Subscription, plan: ConsumerPlan): Consumer {
+  const consumer = new Consumer(sim, subscription, plan);
+  subscription.consumers.push(consumer);
+  return consumer;
+}
+
+/** Starts a reader, and another like it whenever that one loses its connection. Gives a way to stop. */
+export function read(sim: Simulation, topic: Topic, to: Target, plan: ConsumerPlan): () => void {
+  const query: Query =
+    to.kind === 'place'
+      ? { messageId: encodeMessageId(idOf(topic, to.place)), startInclusive: to.inclusive }
+      : to.kind === 'time'
+        ? { startTime: to.timeMs }
+        : { messageId: to.kind };
+  let reader: Consumer | undefined;
+  let stopped = false;
+  const keepReading = async (): Promise<void> => {
+    for (let tries = 1; !stopped && sim.violations.length === 0; tries++) {
+      const moves = [{ to, askedAtMs: sim.now() }];
+      const record: Subscribed = {
+        label: sim.nameFor('r'),
+        log: topic.log,
+        type: 'Reader',
+        moves,
+        connections: [],
+        received: [],
+      };
+      sim.history.subscriptions.push(record);
+      reader = new Consumer(sim, { topic, record, path: `/ws/v2/reader/${topic.path}`, query }, plan);
+      await reader.ended;
+      record.abandoned = true;
+      if (!stopped && sim.stormy) await sim.sleep(100 * tries ** 2);
+    }
+  };
+  sim.spawn(keepReading());
+  return () => {
+    stopped = true;
+    reader?.stop();
+  };
+}
+
+/** Somewhere that a client could know of by now. */
+export function drawTarget(sim: Simulation, topic: Topic): Target {
+  const { dice } = sim;
+  const places = [...sim.history.messages.values()]
+    .filter((message) => message.log === topic.log)
+    .flatMap((message) => message.receipts[0]?.place ?? []);
+  const kind = dice.pick(['earliest', 'latest', 'time', 'place', 'place'] as const);
+  if (kind === 'time') return { kind, timeMs: dice.int(sim.startMs, sim.now()) };
+  if (kind !== 'place') return { kind };
+  return places.length === 0
+    ? { kind: 'earliest' }
+    : { kind, place: dice.pick(places), inclusive: dice.chance(0.5) };
+}
+
+/** By a consumer's frame or by an operator's request, again and again until one is answered. */
+export async function seek(sim: Simulation, subscription: Subscription, to: Target): Promise<void> {
+  const { topic, name, record, consumers } = subscription;
+  const { invocationMs } = topic.world.settings.timing;
+  const move: Move = { to, askedAtMs: sim.now() };
+  record.moves.push(move);
+  for (let tries = 1; ; tries++) {
+    if (tries > 30) throw new Error(`No seek of ${name} is answered`);
+    sim.note(name, `seeks to ${JSON.stringify(to)}`);
+    const consumer = consumers.find((each) => each.connected && each.plan.extension);
+    const path = `/admin/v2/${topic.path}/subscription/${name}/resetcursor`;
+    let answered = false;
+    if (consumer) answered = await consumer.seek(move, invocationMs);
+    else if (to.kind === 'time')
+      answered = (await topic.world.http('POST', `${path}/${to.timeMs}`)).status < 300;
+    if (answered) {
+      // An earlier try may still be running, and would move the subscription once more.
+      if (tries > 1) await sim.sleep(invocationMs + 5000);
+      sim.note(name, `has sought${move.trimmed ? ' into what was trimmed' : ''}`);
+      move.doneAtMs = sim.now();
+      return;
+    }
+    await sim.sleep(300 * tries ** 2);
+  }
+}
+
+/**
+ * Once faults have stopped: reads each topic whole, waits for all that is owed, and sees the backlogs empty.
+ * Gives a way to stop its readers.
+ */
+export async function finish(
+  sim: Simulation,
+  topics: readonly Topic[],
+  subscriptions: readonly Subscription[],
+) {
+  await sim.quiet();
+  const deadLetters = subscriptions.flatMap((each) => each.deadLetters ?? []);
+  const stops = [...topics, ...deadLetters].map((topic) => read(sim, topic, { kind: 'earliest' }, STEADY));
+  await sim.sleep(1000);
+  if (await sim.drain()) {
+    for (const subscription of subscriptions) await expectNoBacklog(sim, subscription);
+    await sim.drain();
+  }
+  return () => stops.forEach((stop) => stop());
+}
+
+async function expectNoBacklog(sim: Simulation, { topic, name }: Subscription): Promise<void> {
+  const path = `${topic.path}/${topic.partitions > 0 ? 'partitioned-stats' : 'stats'}`;
+  let backlog: unknown;
+  const empty = await sim.eventually(async () => {
+    backlog = (await sim.admin(topic.world, 'GET', path)).subscriptions[name]?.msgBacklog;
+    return backlog === 0;
+  });
+  if (!empty && sim.violations.length === 0)
+    sim.fail('backlog drains', `${name} has a backlog of ${String(backlog)}`);
+}

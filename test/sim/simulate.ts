@@ -1,0 +1,49 @@
+import { Dice } from '../support/memory/index.ts';
+import { check } from './check/index.ts';
+import { drawWeather } from './faults.ts';
+import type { Violation } from './history.ts';
+import { Simulation } from './simulation.ts';
+import { ROTA, WORKLOADS } from './workloads/index.ts';
+
+export interface Outcome {
+  readonly seed: number;
+  readonly workload: string;
+  readonly violations: readonly Violation[];
+  /** The history, for people. */
+  readonly lines: readonly string[];
+  readonly messages: number;
+  readonly faults: number;
+  readonly calls: number;
+}
+
+export interface SimulateOptions {
+  /** The default depends on the seed. */
+  readonly workload?: string;
+  /** Put every port call in the history. */
+  readonly trace?: boolean;
+}
+
+export async function simulate(seed: number, options: SimulateOptions = {}): Promise<Outcome> {
+  const name = options.workload ?? ROTA[seed % ROTA.length]!.name;
+  const workload = WORKLOADS.find((each) => each.name === name);
+  if (!workload)
+    throw new Error(`There is no workload "${name}". Try ${WORKLOADS.map((each) => each.name).join(', ')}.`);
+
+  const dice = new Dice(seed);
+  const weather = workload.weather ?? drawWeather(dice, workload.aims);
+  const sim = new Simulation(dice, weather, workload.options?.(dice) ?? {}, options.trace ?? false);
+  sim.note(
+    'simulator',
+    `${name}, with ${sim.history.faulty ? JSON.stringify(weather) : 'no faults and no sweeper'}`,
+  );
+  await sim.world.timeline
+    .drive(workload.run(sim))
+    .catch((error: Error) => sim.fail('client', error.stack ?? ''));
+  for (const problem of sim.worlds.flatMap((world) => world.problems))
+    sim.fail('nothing left running', problem);
+
+  // A run that stopped early still owes messages, which would only hide the cause.
+  const violations = sim.violations.length > 0 ? sim.violations : check(sim.history);
+  const { lines, faults, calls } = sim;
+  return { seed, workload: name, violations, lines, messages: sim.history.messages.size, faults, calls };
+}

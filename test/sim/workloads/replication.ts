@@ -1,0 +1,65 @@
+import type { World } from '../../support/memory/index.ts';
+import { produce } from '../clients/producers.ts';
+import {
+  consume,
+  createSubscription,
+  declareSubscription,
+  finish,
+  STEADY,
+} from '../clients/subscriptions.ts';
+import { createTopic, NAMESPACE } from '../clients/topic.ts';
+import type { Simulation } from '../simulation.ts';
+import { CURSOR_AIMS, drawProducer, LOG_AIMS, sometime, times, type Workload } from './workload.ts';
+
+export const replication: Workload = {
+  name: 'replication',
+  aims: [...CURSOR_AIMS, ...LOG_AIMS, 'mark#', 'peers', 'peers', 'http'],
+  options: () => ({ cluster: 'east' }),
+  async run(sim) {
+    const { dice } = sim;
+    const spanMs = dice.spread(500, 20_000);
+    const worlds = [
+      sim.world,
+      ...['west', 'north'].slice(0, dice.int(1, 2)).map((name) => sim.addCluster(name)),
+    ];
+    const partitions = dice.pick([0, 0, 2]);
+    const topics = await Promise.all(worlds.map((world) => createTopic(sim, world, 't', partitions)));
+    await Promise.all(worlds.map((world) => join(sim, world, worlds)));
+    const subscription = declareSubscription(sim, topics[0]!, { type: 'Exclusive', start: 'earliest' });
+    await createSubscription(sim, subscription);
+    consume(sim, subscription, STEADY);
+
+    const producers = topics.map((topic) => {
+      const copiesTo = topics.filter((other) => other !== topic);
+      const plan = drawProducer(dice, spanMs, dice.int(2, 6));
+      return produce(sim, topic, {
+        ...plan,
+        style: dice.chance(0.3) ? 'deduplicated' : plan.style,
+        copiesTo,
+      });
+    });
+    const outages = sim.history.faulty
+      ? times(dice.int(0, 2), () => sometime(sim, spanMs, () => outage(sim, dice.pick(worlds))))
+      : [];
+    await Promise.all([sim.storm(spanMs + dice.int(1000, 30_000)), ...producers, ...outages]);
+    await finish(sim, topics, [subscription]);
+  },
+};
+
+async function join(sim: Simulation, world: World, worlds: readonly World[]): Promise<void> {
+  for (const { settings, url } of worlds.filter((other) => other !== world)) {
+    await sim.admin(world, 'PUT', `clusters/${settings.cluster}`, { serviceUrl: url });
+  }
+  const names = worlds.map(({ settings }) => settings.cluster);
+  await sim.admin(world, 'POST', `namespaces/${NAMESPACE}/replication`, names);
+}
+
+async function outage(sim: Simulation, world: World): Promise<void> {
+  const { cluster } = world.settings;
+  sim.note('simulator', `${cluster} cannot be reached`);
+  world.reachable = false;
+  if (sim.dice.chance(0.5)) sim.restart(world);
+  await sim.sleep(sim.dice.spread(200, 60_000));
+  sim.note('simulator', `${cluster} is back`);
+  world.reachable = true;
+}
