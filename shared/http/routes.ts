@@ -1,5 +1,6 @@
 import { BROKER_ROUTES } from '../admin/broker-routes.ts';
 import { CLUSTER_ROUTES } from '../admin/cluster-routes.ts';
+import { MESSAGE_ROUTES } from '../admin/message-routes.ts';
 import { PERMISSION_ROUTES } from '../admin/permission-routes.ts';
 import { TENANT_ROUTES } from '../admin/tenant-routes.ts';
 import { TOPIC_CREATION_ROUTES } from '../admin/topic-creation.ts';
@@ -14,4 +15,5 @@ export const ROUTES: readonly Route[] = [
   ...TOPIC_LIST_ROUTES,
   ...TOPIC_CREATION_ROUTES,
   ...PERMISSION_ROUTES,
+  ...MESSAGE_ROUTES,
 ];

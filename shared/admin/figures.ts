@@ -1,0 +1,132 @@
+/** Gathers what a topic's stats and metrics are made from. It only reads. */
+import type { Broker } from '../broker.ts';
+import type { ResolvedTopic, Topic } from '../catalog/types.ts';
+import { all, mapAll } from '../concurrency.ts';
+import { requireHead, tailOf } from '../log/head.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import { positionAtTime } from '../log/search.ts';
+import { storageStats, type StorageStats } from '../log/stats.ts';
+import type { Head, Partition } from '../log/types.ts';
+import { listProducers } from '../producers/registry.ts';
+import { isReplicatorName } from '../replication/names.ts';
+import { replicationStats } from '../replication/stats.ts';
+import { cursorStats } from '../subscriptions/stats.ts';
+import { listSubscriptions } from '../subscriptions/store.ts';
+import type { CursorStats, Member, Subscription } from '../subscriptions/types.ts';
+import { hasCode } from '../wire/errors.ts';
+
+// Pulsar's rates cover its stats period, which is a minute.
+const RATE_WINDOW_MS = 60_000;
+// These two loops nest, and the SDK keeps 50 sockets.
+const PARTITIONS_AT_ONCE = 8;
+const CURSORS_AT_ONCE = 4;
+
+export interface CursorFigures {
+  readonly subscription: Subscription;
+  readonly stats: CursorStats;
+}
+
+export interface PartitionFigures extends StorageStats {
+  readonly number: number;
+  readonly head: Head;
+  /** Each second, over the last minute. */
+  readonly rateIn: { readonly messages: number; readonly bytes: number };
+  readonly cursors: readonly CursorFigures[];
+}
+
+export interface TopicFigures {
+  readonly topic: Topic;
+  readonly atMs: number;
+  readonly partitions: readonly PartitionFigures[];
+  readonly producers: Awaited<ReturnType<typeof listProducers>>;
+  readonly replication: Awaited<ReturnType<typeof replicationStats>>;
+}
+
+export function isOnPartition({ partitions }: Subscription, partition: number | undefined): boolean {
+  return partition === undefined || (partitions?.includes(partition) ?? true);
+}
+
+export function membersOn({ members }: Subscription, partitions: readonly number[]): Member[] {
+  return members.filter(
+    ({ onlyPartition }) => onlyPartition === undefined || partitions.includes(onlyPartition),
+  );
+}
+
+export function producersOn(
+  { producers }: TopicFigures,
+  partitions: readonly number[],
+): TopicFigures['producers'] {
+  return producers.filter(({ partition }) => partition === undefined || partitions.includes(partition));
+}
+
+export function sum<T>(items: readonly T[], value: (item: T) => number): number {
+  return items.reduce((total, item) => total + value(item), 0);
+}
+
+/** A partition holds one copy of each message, so its backlog is its slowest durable subscription's. */
+export function backlogBytes({ cursors }: PartitionFigures): number {
+  return Math.max(
+    0,
+    ...cursors.map(({ subscription, stats }) => (subscription.durable ? stats.backlogBytes : 0)),
+  );
+}
+
+/** How long the oldest message that is due has waited. */
+export function backlogAgeSeconds(cursors: readonly CursorFigures[], atMs: number): number {
+  const oldestMs = cursors.reduce((oldest, { stats }) => Math.min(oldest, stats.oldestDueMs ?? atMs), atMs);
+  return Math.floor((atMs - oldestMs) / 1000);
+}
+
+/** `checkpoint` is called before each step, and may throw to give up. */
+export async function gatherFigures(
+  broker: Broker,
+  { topic, onlyPartition }: ResolvedTopic,
+  checkpoint: () => void = () => {},
+): Promise<TopicFigures> {
+  checkpoint();
+  const [everySubscription, producers] = await all([
+    listSubscriptions(broker, topic),
+    listProducers(broker, topic),
+  ]);
+  const subscriptions = everySubscription.filter(({ name }) => !isReplicatorName(name));
+  const replication =
+    subscriptions.length < everySubscription.length ? await replicationStats(broker, topic) : [];
+
+  async function gatherPartition(partition: Partition): Promise<PartitionFigures> {
+    checkpoint();
+    const head = await requireHead(broker, partition);
+    const gatherCursor = async (subscription: Subscription): Promise<CursorFigures> => {
+      checkpoint();
+      return { subscription, stats: await cursorStats(broker, topic, subscription, partition, head) };
+    };
+    const here = subscriptions.filter((subscription) => isOnPartition(subscription, partition.number));
+    const [storage, rateIn, cursors] = await all([
+      storageStats(broker, partition, head),
+      measureRateIn(broker, partition, head),
+      mapAll(here, gatherCursor, CURSORS_AT_ONCE),
+    ]);
+    return { number: partition.number, head, ...storage, rateIn, cursors };
+  }
+  const partitions = await mapAll(partitionsOf(topic, onlyPartition), gatherPartition, PARTITIONS_AT_ONCE);
+  return { topic, atMs: broker.clock.now(), partitions, producers, replication };
+}
+
+/** The log is its own history, so the rate costs a publish nothing. */
+async function measureRateIn(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+): Promise<PartitionFigures['rateIn']> {
+  const tail = tailOf(head);
+  let then = tail;
+  try {
+    if (head.start.slot < tail.slot) {
+      then = (await positionAtTime(broker, partition, head, broker.clock.now() - RATE_WINDOW_MS)).position;
+    }
+  } catch (error) {
+    // The stats are where an operator looks for the damage, so it must not hide them.
+    if (!hasCode(error, 'DataDamaged')) throw error;
+  }
+  const seconds = RATE_WINDOW_MS / 1000;
+  return { messages: (tail.index - then.index) / seconds, bytes: (tail.bytes - then.bytes) / seconds };
+}

@@ -1,0 +1,55 @@
+import type { Broker } from '../broker.ts';
+import { finishCreation, requestFinish, type FinishJob } from '../catalog/create-topic.ts';
+import { NAMESPACES_PREFIX } from '../catalog/namespaces.ts';
+import { CATALOG_WORK, readRecord } from '../catalog/records.ts';
+import { TENANTS_KEY } from '../catalog/tenants.ts';
+import { INCARNATION_PREFIX, topicPlace, TOPICS_PREFIX } from '../catalog/topic-records.ts';
+import { mapAll } from '../concurrency.ts';
+import type { Job, WorkRef } from '../ports.ts';
+import { hasCode } from '../wire/errors.ts';
+import { parseTopicName, type TopicName } from '../wire/names.ts';
+import { finishNamespaceDeletion } from './namespace-routes.ts';
+import { settleTopic, spreadPolicies } from './policy-changes.ts';
+import { finishTenantDeletion } from './tenant-routes.ts';
+import { finishDeletion, finishRetirement } from './topic-deletion.ts';
+
+// Leaves the sweeper its time for cursors. The rest wait for its next run.
+const MAX_JOBS_PER_SWEEP = 1_000;
+
+/** Queues a job for each catalog change whose invocation has ended without finishing it. */
+export async function sweepCatalog(broker: Broker): Promise<void> {
+  const until = broker.clock.now();
+  let after: WorkRef | undefined;
+  let room = MAX_JOBS_PER_SWEEP;
+  do {
+    const page = await broker.table.work({ list: CATALOG_WORK, until, after, limit: room });
+    await mapAll(page.items, (key) => requestFinish(broker, key));
+    room -= page.items.length;
+    after = page.next;
+  } while (after !== undefined && room > 0);
+}
+
+export async function runAdminJob(broker: Broker, job: Job): Promise<void> {
+  if (job.kind !== 'admin.finish') throw new Error(`Unknown job ${job.kind}`);
+  const { pk, sk } = job as FinishJob;
+  if (pk === TENANTS_KEY) await finishTenantDeletion(broker, sk);
+  else if (pk.startsWith(NAMESPACES_PREFIX)) {
+    await finishNamespaceDeletion(broker, sk);
+    await spreadPolicies(broker, sk);
+  } else if (pk.startsWith(TOPICS_PREFIX)) await finishTopic(broker, parseTopicName(sk));
+  else if (pk.startsWith(INCARNATION_PREFIX))
+    await finishRetirement(broker, pk.slice(INCARNATION_PREFIX.length));
+  else throw new Error(`No catalog work is kept under ${pk}`);
+}
+
+async function finishTopic(broker: Broker, name: TopicName): Promise<void> {
+  const record = await readRecord(broker, topicPlace(name));
+  try {
+    if (record?.state === 'creating') await finishCreation(broker, record);
+    else if (record?.state === 'ready') await settleTopic(broker, record);
+    else if (record?.state === 'deleting') await finishDeletion(broker, record);
+  } catch (error) {
+    // The creation was refused and undone, or the topic was deleted meanwhile.
+    if (!hasCode(error, 'TopicNotFound', 'LimitExceeded')) throw error;
+  }
+}

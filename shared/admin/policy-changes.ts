@@ -1,0 +1,157 @@
+import { remainingMs, type Broker } from '../broker.ts';
+import { bumpHeads, changeTopic, finishGrowth } from '../catalog/change-topic.ts';
+import { listClusters } from '../catalog/clusters.ts';
+import { finishCreation, requestFinish } from '../catalog/create-topic.ts';
+import { namespaceNotFound, namespacePlace, requireNamespace, tenantOf } from '../catalog/namespaces.ts';
+import { changeRecord, decodeRecord, readRecord } from '../catalog/records.ts';
+import { isLive, topicPlace, TOPICS_PREFIX, type TopicRecord } from '../catalog/topic-records.ts';
+import type { Policies, Topic } from '../catalog/types.ts';
+import { all, mapAll } from '../concurrency.ts';
+import { requestUpkeep } from '../log/head.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import { syncReplication } from '../replication/setup.ts';
+import { wakeSubscriptions } from '../subscriptions/manage.ts';
+import { hasCode } from '../wire/errors.ts';
+import { namespaceOf, quote } from '../wire/names.ts';
+import { invalid } from './input.ts';
+import { checkQuotasFitRetention, type Layer } from './policy.ts';
+import { requireTenant } from './tenant-routes.ts';
+
+// A namespace's change reaches this many topics between saves of its progress.
+const SPREAD_PAGE_TOPICS = 25;
+
+/** The policies that the offloader acts on, even for a topic that nobody is using. */
+const UPKEEP_KEYS: readonly (keyof Policies)[] = [
+  'retention',
+  'messageTtlSeconds',
+  'backlogSizeQuota',
+  'backlogAgeQuota',
+  'offloadThresholdBytes',
+  'offloadThresholdSeconds',
+  'offloadDeletionLagMs',
+  'compactionThresholdBytes',
+];
+
+export type PolicyEdit = (layer: Layer) => Layer;
+
+export async function changeNamespacePolicies(broker: Broker, name: string, edit: PolicyEdit): Promise<void> {
+  const { id } = await requireNamespace(broker, name);
+  const change = broker.random.id(12);
+  const after = await changeRecord(broker, namespacePlace(name), async (current) => {
+    if (current?.id !== id) throw namespaceNotFound(name);
+    const policies = edit(current.policies);
+    checkQuotasFitRetention(policies);
+    const replication = differ(current.policies, policies, ['replicationClusters']);
+    if (replication) await checkReplicationClusters(broker, tenantOf(name), policies);
+    if (!replication && !differ(current.policies, policies, UPKEEP_KEYS)) return { ...current, policies };
+    const spreading = { change, replication: replication || (current.spreading?.replication ?? false) };
+    return { ...current, policies, spreading };
+  });
+  // One page now, so that in a small namespace the change has taken effect by the time of the reply.
+  if (after.spreading !== undefined && (await spreadPage(broker, name))) {
+    await requestFinish(broker, namespacePlace(name).key);
+  }
+}
+
+export async function changeTopicPolicies(broker: Broker, topic: Topic, edit: PolicyEdit): Promise<void> {
+  const namespace = await requireNamespace(broker, namespaceOf(topic.name));
+  const proposed = edit(topic.policies);
+  if (differ(topic.policies, proposed, ['replicationClusters'])) {
+    await checkReplicationClusters(broker, topic.name.tenant, proposed);
+  }
+  const unsettled = broker.random.id(12);
+  const record = await changeTopic(broker, topic, (current) => {
+    const policies = edit(current.topic.policies);
+    if (differ(current.topic.policies, policies, ['retention', 'backlogSizeQuota', 'backlogAgeQuota'])) {
+      checkQuotasFitRetention({ ...namespace.policies, ...policies });
+    }
+    return { ...current, topic: { ...current.topic, policies }, unsettled };
+  });
+  await settleTopic(broker, record);
+}
+
+export async function checkReplicationClusters(
+  broker: Broker,
+  tenantName: string,
+  layer: Layer,
+): Promise<void> {
+  const clusters = layer.replicationClusters;
+  if (clusters === undefined) return;
+  const [known, { allowedClusters }] = await all([listClusters(broker), requireTenant(broker, tenantName)]);
+  for (const cluster of clusters) {
+    if (!known.includes(cluster))
+      throw invalid(`Cluster ${quote(cluster)} does not exist. Create it first.`, 403);
+    if (allowedClusters?.includes(cluster) === false) {
+      throw invalid(`Cluster ${cluster} is not among the allowed clusters of tenant ${tenantName}`, 403);
+    }
+  }
+  // Pulsar would delete the namespace's topics on the cluster that is left out.
+  if (!clusters.includes(broker.settings.cluster)) {
+    throw invalid(`The replication clusters must include this one, ${broker.settings.cluster}`);
+  }
+}
+
+/** Tells everything that depends on a topic that it has changed, and then takes it off the work list. */
+export async function settleTopic(broker: Broker, record: TopicRecord): Promise<void> {
+  const { topic, unsettled } = await finishGrowth(broker, record);
+  if (unsettled === undefined) return;
+  await bumpHeads(broker, topic);
+  await all([applyPolicies(broker, topic, true), wakeSubscriptions(broker, topic)]);
+  await changeRecord(broker, topicPlace(topic.name), (current) => {
+    if (current?.topic.id !== topic.id || current.state !== 'ready') return current;
+    if (current.unsettled === unsettled) return { ...current, unsettled: undefined };
+    // A newer change may have settled first, and then have been undone by this one's older view of it.
+    return current.unsettled === undefined &&
+      differ(current.topic.policies, topic.policies, ['replicationClusters'])
+      ? { ...current, unsettled }
+      : current;
+  });
+}
+
+/** Carries a namespace's change to its topics for as long as there is time, then hands over. */
+export async function spreadPolicies(broker: Broker, name: string): Promise<void> {
+  while (await spreadPage(broker, name)) {
+    if (remainingMs(broker) < broker.settings.timing.invocationMs / 2) {
+      return requestFinish(broker, namespacePlace(name).key);
+    }
+  }
+}
+
+/** True if topics remain. */
+async function spreadPage(broker: Broker, name: string): Promise<boolean> {
+  const place = namespacePlace(name);
+  const spreading = (await readRecord(broker, place))?.spreading;
+  if (spreading === undefined) return false;
+  const { change, after, replication } = spreading;
+  const page = await broker.table.query({ pk: TOPICS_PREFIX + name, after, limit: SPREAD_PAGE_TOPICS });
+  await mapAll(page.items.map(decodeRecord<TopicRecord>).filter(isLive), async (record) => {
+    try {
+      // A topic that is being created may have read the policies from before the change.
+      const topic = await finishCreation(broker, record);
+      if (topic !== undefined) await applyPolicies(broker, topic, replication);
+    } catch (error) {
+      if (!hasCode(error, 'TopicNotFound', 'LimitExceeded')) throw error;
+    }
+  });
+  let advanced = false;
+  await changeRecord(broker, place, (current) => {
+    // Otherwise a newer change or another worker has taken over.
+    advanced = current?.spreading?.change === change && current.spreading.after === after;
+    if (!advanced) return current;
+    return {
+      ...current!,
+      spreading: page.next === undefined ? undefined : { ...spreading, after: page.next },
+    };
+  });
+  return advanced && page.next !== undefined;
+}
+
+async function applyPolicies(broker: Broker, topic: Topic, replication: boolean): Promise<void> {
+  if (!topic.name.persistent) return;
+  if (replication) await syncReplication(broker, topic);
+  await mapAll(partitionsOf(topic), (partition) => requestUpkeep(broker, partition));
+}
+
+function differ(before: Layer, after: Layer, keys: readonly (keyof Policies)[]): boolean {
+  return keys.some((key) => JSON.stringify(before[key]) !== JSON.stringify(after[key]));
+}

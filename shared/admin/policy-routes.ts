@@ -1,0 +1,191 @@
+import * as v from 'valibot';
+import type { Broker } from '../broker.ts';
+import { requireNamespace } from '../catalog/namespaces.ts';
+import { layerPolicies, subscriptionRateOf } from '../catalog/policies.ts';
+import { resolveTopic } from '../catalog/topics.ts';
+import {
+  ADMIN_NAMESPACE,
+  ADMIN_TOPIC,
+  ANY_ACTION,
+  flag,
+  integerQuery,
+  json,
+  jsonBody,
+  NO_CONTENT,
+  type Access,
+  type Call,
+  type Method,
+  type Reply,
+  type Route,
+} from '../http/route.ts';
+import { notSupported } from '../http/unsupported.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { fullName } from '../wire/names.ts';
+import { showBacklogQuotas, withBacklogQuota } from './backlog-quotas.ts';
+import { changeNamespacePolicies, changeTopicPolicies, type PolicyEdit } from './policy-changes.ts';
+import { parseDispatchRate, POLICY_SPECS, showDispatchRate } from './policy-specs.ts';
+import { replaceKeys, type Layer, type PolicySpec } from './policy.ts';
+
+// They live in the topic's item, which every connection reads.
+export const MAX_SUBSCRIPTION_RATES = 100;
+
+/** Where policies are set: on a namespace, or on a topic. */
+interface Level {
+  readonly path: string;
+  readonly reader: Access;
+  readonly writer: Access;
+  /** What is set here or, with `applied=true`, what is in force. */
+  read(broker: Broker, call: Call): Promise<Layer>;
+  write(broker: Broker, call: Call, edit: PolicyEdit): Promise<void>;
+}
+
+const NAMESPACE: Level = {
+  path: ADMIN_NAMESPACE,
+  reader: { namespace: ANY_ACTION },
+  writer: { namespace: ['admin'] },
+  async read(broker, call) {
+    const { policies } = await requireNamespace(broker, call.namespace);
+    return flag(call, 'applied') ? layerPolicies(broker, policies) : policies;
+  },
+  write: (broker, call, edit) => changeNamespacePolicies(broker, call.namespace, edit),
+};
+
+const TOPIC: Level = {
+  path: ADMIN_TOPIC,
+  reader: { topic: ANY_ACTION },
+  writer: { topic: ['admin'] },
+  async read(broker, call) {
+    refuseGlobal(call);
+    const { topic } = await resolveTopic(broker, call.topicName, { create: false });
+    if (!flag(call, 'applied')) return topic.policies;
+    return layerPolicies(broker, (await requireNamespace(broker, call.namespace)).policies, topic.policies);
+  },
+  async write(broker, call, edit) {
+    refuseGlobal(call);
+    const { topic, onlyPartition } = await resolveTopic(broker, call.topicName, { create: false });
+    if (onlyPartition !== undefined) {
+      throw new BrokerError(
+        'NotAllowed',
+        `A partition has its topic's policies. Use ${fullName(topic.name)}.`,
+      );
+    }
+    await changeTopicPolicies(broker, topic, edit);
+  },
+};
+
+function refuseGlobal(call: Call): void {
+  if (flag(call, 'isGlobal'))
+    throw notSupported('isGlobal', 'policies are not replicated. Set them on each cluster');
+}
+
+function reading(
+  level: Level,
+  path: string,
+  show: (layer: Layer, broker: Broker, call: Call) => unknown,
+): Route {
+  const handle = async (broker: Broker, call: Call): Promise<Reply> =>
+    json(show(await level.read(broker, call), broker, call));
+  return { method: 'GET', path, access: level.reader, deniedStatus: 403, handle };
+}
+
+function writing(
+  level: Level,
+  method: Method,
+  path: string,
+  { guarded, storage }: Pick<PolicySpec, 'guarded' | 'storage'>,
+  editFor: (broker: Broker, call: Call) => PolicyEdit,
+): Route {
+  async function handle(broker: Broker, call: Call): Promise<Reply> {
+    if (storage && level === TOPIC && !call.topicName.persistent) {
+      throw new BrokerError(
+        'NotAllowed',
+        'A non-persistent topic stores nothing, so this policy does not apply',
+      );
+    }
+    await level.write(broker, call, editFor(broker, call));
+    return NO_CONTENT;
+  }
+  return { method, path, access: guarded ? 'tenantAdmin' : level.writer, deniedStatus: 403, handle };
+}
+
+function routesOf(spec: PolicySpec, level: Level): Route[] {
+  const onTopic = level === TOPIC;
+  const name = onTopic ? spec.topicName : spec.name;
+  if (name === undefined) return [];
+  const base = spec.extension ? level.path.replace('/admin/v2', '/geminga/v1') : level.path;
+  const method = (onTopic ? spec.topicMethod : spec.namespaceMethod) ?? 'POST';
+  const removal = (onTopic ? undefined : spec.namespaceRemoval) ?? name;
+
+  function show(layer: Layer, broker: Broker): unknown {
+    const value = spec.show(layer, broker);
+    if (value !== undefined || onTopic) return value;
+    return spec.unset === 'default' ? spec.show(layerPolicies(broker), broker) : spec.unset;
+  }
+  function setting(broker: Broker, call: Call): PolicyEdit {
+    const fromQuery = onTopic && spec.topicParameter ? integerQuery(call, spec.topicParameter) : undefined;
+    const values = spec.parse(fromQuery ?? jsonBody(call, v.unknown()), broker);
+    return (layer) => replaceKeys(layer, spec.keys, values);
+  }
+  return [
+    reading(level, `${base}/${name}`, show),
+    writing(level, method, `${base}/${name}`, spec, setting),
+    writing(level, 'DELETE', `${base}/${removal}`, spec, () => (layer) => replaceKeys(layer, spec.keys, {})),
+  ];
+}
+
+function backlogQuotaRoutes(level: Level): Route[] {
+  const path = `${level.path}/backlogQuota`;
+  const edit = (call: Call, value: unknown): PolicyEdit => {
+    const type = call.query.get('backlogQuotaType') ?? 'destination_storage';
+    return (layer) => withBacklogQuota(layer, type, value);
+  };
+  return [
+    reading(level, `${path}Map`, showBacklogQuotas),
+    writing(level, 'POST', path, { storage: true }, (_, call) =>
+      edit(call, jsonBody(call, v.nonNullish(v.unknown()))),
+    ),
+    writing(level, 'DELETE', path, { storage: true }, (_, call) => edit(call, undefined)),
+  ];
+}
+
+function editSubscriptionRate(_: Broker, call: Call): PolicyEdit {
+  return withSubscriptionRate(call, [
+    { subscription: call.param('subscription'), rate: parseDispatchRate(jsonBody(call, v.unknown())) },
+  ]);
+}
+
+function withSubscriptionRate(call: Call, own: NonNullable<Layer['subscriptionDispatchRates']>): PolicyEdit {
+  return (layer) => {
+    const others = layer.subscriptionDispatchRates?.filter(
+      (rate) => rate.subscription !== call.param('subscription'),
+    );
+    const rates = [...(others ?? []), ...own];
+    if (rates.length > MAX_SUBSCRIPTION_RATES) {
+      throw new BrokerError(
+        'LimitExceeded',
+        `At most ${MAX_SUBSCRIPTION_RATES} subscriptions of a topic can have rates of their own. subscriptionDispatchRate sets one for all.`,
+      );
+    }
+    return { ...layer, subscriptionDispatchRates: rates };
+  };
+}
+
+function showSubscriptionRate(layer: Layer, _: Broker, call: Call): unknown {
+  const visible = flag(call, 'applied')
+    ? layer
+    : { subscriptionDispatchRates: layer.subscriptionDispatchRates };
+  const rate = subscriptionRateOf(visible, call.param('subscription'));
+  return rate && showDispatchRate(rate);
+}
+
+const SUBSCRIPTION_RATE = `${ADMIN_TOPIC}/{subscription+}/dispatchRate`;
+
+export const POLICY_ROUTES: readonly Route[] = [
+  ...[NAMESPACE, TOPIC].flatMap((level) => [
+    ...POLICY_SPECS.flatMap((spec) => routesOf(spec, level)),
+    ...backlogQuotaRoutes(level),
+  ]),
+  reading(TOPIC, SUBSCRIPTION_RATE, showSubscriptionRate),
+  writing(TOPIC, 'POST', SUBSCRIPTION_RATE, { guarded: true }, editSubscriptionRate),
+  writing(TOPIC, 'DELETE', SUBSCRIPTION_RATE, { guarded: true }, (_, call) => withSubscriptionRate(call, [])),
+];

@@ -1,0 +1,233 @@
+import * as v from 'valibot';
+import type { Broker } from '../broker.ts';
+import { resolveTopic } from '../catalog/topics.ts';
+import type { ResolvedTopic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import {
+  ADMIN_TOPIC,
+  flag,
+  integer,
+  json,
+  jsonBody,
+  NO_CONTENT,
+  TOPIC,
+  type Call,
+  type Reply,
+  type Route,
+} from '../http/route.ts';
+import { notSupported } from '../http/unsupported.ts';
+import { requireHead } from '../log/head.ts';
+import { idOf } from '../log/partitions.ts';
+import { isReplicatorName } from '../replication/names.ts';
+import { explain } from '../subscriptions/explain.ts';
+import { createSubscription, deleteSubscription, expire, seek, skip } from '../subscriptions/manage.ts';
+import { peek } from '../subscriptions/peek.ts';
+import { redrive } from '../subscriptions/redrive.ts';
+import { listSubscriptions } from '../subscriptions/store.ts';
+import type { Subscription } from '../subscriptions/types.ts';
+import { BrokerError } from '../wire/errors.ts';
+import type { SeekTarget } from '../wire/extension.ts';
+import { encodeMessageId } from '../wire/message-id.ts';
+import { fullName, quote } from '../wire/names.ts';
+import { isOnPartition } from './figures.ts';
+import { INTEGER, invalid } from './input.ts';
+import { messageReply, onePartition, resolvePersistent } from './message-routes.ts';
+
+// Pulsar's "latest" is 2^63 - 1, so these need not be safe integers.
+const ID_PART = v.pipe(v.number(), v.integer(), v.minValue(-1));
+/** Pulsar's `ResetCursorData`, of which its message ids are a part. */
+const POSITION = v.strictObject({
+  ledgerId: ID_PART,
+  entryId: ID_PART,
+  partitionIndex: v.nullish(INTEGER),
+  batchIndex: v.nullish(INTEGER, -1),
+  excluded: v.nullish(v.boolean()),
+  isExcluded: v.nullish(v.boolean()),
+  properties: v.nullish(v.strictObject({})),
+});
+const REDRIVE = v.nullish(v.strictObject({ maxMessages: v.optional(v.pipe(INTEGER, v.minValue(1))) }), {});
+
+/** Replication's own subscriptions are shown and changed through its policy. */
+async function usersSubscriptions(
+  broker: Broker,
+  { topic, onlyPartition }: ResolvedTopic,
+): Promise<Subscription[]> {
+  const subscriptions = await listSubscriptions(broker, topic);
+  return subscriptions.filter((each) => !isReplicatorName(each.name) && isOnPartition(each, onlyPartition));
+}
+
+function nameIn(call: Call): string {
+  const name = call.param('subscription');
+  if (!isReplicatorName(name)) return name;
+  throw new BrokerError(
+    'NotAllowed',
+    `${quote(name)} belongs to replication. Change the replication clusters instead.`,
+  );
+}
+
+function atLeast(minimum: number, call: Call, name: string): number {
+  const value = integer(`The ${name}`, call.param(name));
+  if (value < minimum) throw invalid(`The ${name} must be ${minimum} or more, not ${value}`);
+  return value;
+}
+
+async function targetOf(
+  broker: Broker,
+  resolved: ResolvedTopic,
+  position: v.InferOutput<typeof POSITION>,
+): Promise<SeekTarget> {
+  const { ledgerId, entryId, batchIndex } = position;
+  if (ledgerId === -1) return { kind: 'earliest' };
+  if (ledgerId >= Number.MAX_SAFE_INTEGER) return { kind: 'latest' };
+  const partition = onePartition(resolved);
+  const head = await requireHead(broker, partition);
+  // The tail itself is a position, as is anything from before the oldest message kept.
+  const slot = ledgerId - resolved.topic.ledgerBase;
+  if (slot > head.nextSlot || (slot >= 0 && entryId > head.nextIndex)) {
+    throw invalid(`There is no position ${ledgerId}:${entryId}: it lies past the end of the topic`);
+  }
+  const id = {
+    ...idOf(resolved.topic, partition, slot, entryId),
+    batchIndex: batchIndex < 0 ? undefined : batchIndex,
+  };
+  return {
+    kind: 'id',
+    messageId: encodeMessageId(id),
+    inclusive: !(position.excluded ?? position.isExcluded),
+  };
+}
+
+async function create(broker: Broker, call: Call): Promise<Reply> {
+  if (flag(call, 'replicated'))
+    throw notSupported('replicated subscriptions', 'after a failover, reset by time');
+  const [name, position] = [nameIn(call), jsonBody(call, v.nullish(POSITION))];
+  const resolved = await (call.topicName.persistent
+    ? resolveTopic(broker, call.topicName, { create: true })
+    : resolvePersistent(broker, call));
+  await createSubscription(
+    broker,
+    resolved,
+    name,
+    position ? await targetOf(broker, resolved, position) : { kind: 'latest' },
+  );
+  return NO_CONTENT;
+}
+
+async function remove(broker: Broker, call: Call): Promise<Reply> {
+  const name = nameIn(call);
+  const { topic, onlyPartition } = await resolveTopic(broker, call.topicName, { create: false });
+  if (onlyPartition !== undefined) {
+    const subscription = (await listSubscriptions(broker, topic)).find((each) => each.name === name);
+    const partitions =
+      subscription?.partitions ?? Array.from({ length: topic.partitions }, (_, number) => number);
+    if (subscription !== undefined && partitions.some((number) => number !== onlyPartition)) {
+      const message = `${quote(name)} also reads other partitions. Delete it on ${fullName(topic.name)}.`;
+      throw new BrokerError('NotAllowed', message);
+    }
+  }
+  await deleteSubscription(broker, topic, name, { force: flag(call, 'force') });
+  return NO_CONTENT;
+}
+
+async function reset(broker: Broker, call: Call, resolved: ResolvedTopic, to: SeekTarget): Promise<Reply> {
+  const { trimmed } = await seek(broker, resolved, nameIn(call), to);
+  return { ...NO_CONTENT, headers: { 'x-geminga-trimmed': String(trimmed) } };
+}
+
+async function resetToTime(broker: Broker, call: Call): Promise<Reply> {
+  const timeMs = atLeast(0, call, 'time');
+  return reset(broker, call, await resolvePersistent(broker, call), { kind: 'time', timeMs });
+}
+
+/** Unlike Pulsar, it takes the earliest and the latest position on a whole partitioned topic. */
+async function resetToId(broker: Broker, call: Call): Promise<Reply> {
+  const position = jsonBody(call, POSITION);
+  const resolved = await resolvePersistent(broker, call);
+  return reset(broker, call, resolved, await targetOf(broker, resolved, position));
+}
+
+async function skipSome(broker: Broker, call: Call): Promise<Reply> {
+  const resolved = await resolvePersistent(broker, call);
+  onePartition(resolved);
+  await skip(broker, resolved, nameIn(call), atLeast(0, call, 'count'));
+  return NO_CONTENT;
+}
+
+async function skipAll(broker: Broker, call: Call): Promise<Reply> {
+  await skip(broker, await resolvePersistent(broker, call), nameIn(call), 'all');
+  return NO_CONTENT;
+}
+
+function cutoffMs(broker: Broker, call: Call): number {
+  return Math.max(0, broker.clock.now() - atLeast(0, call, 'seconds') * 1000);
+}
+
+async function expireOne(broker: Broker, call: Call): Promise<Reply> {
+  await expire(broker, await resolvePersistent(broker, call), nameIn(call), cutoffMs(broker, call));
+  return NO_CONTENT;
+}
+
+async function expireAll(broker: Broker, call: Call): Promise<Reply> {
+  const olderThanMs = cutoffMs(broker, call);
+  const resolved = await resolvePersistent(broker, call);
+  const durable = (await usersSubscriptions(broker, resolved)).filter(({ durable }) => durable);
+  await mapAll(durable, ({ name }) => expire(broker, resolved, name, olderThanMs), 4);
+  return NO_CONTENT;
+}
+
+async function peekAt(broker: Broker, call: Call): Promise<Reply> {
+  const position = atLeast(1, call, 'position');
+  const resolved = await resolvePersistent(broker, call);
+  onePartition(resolved);
+  const delivery = await peek(broker, resolved, call.param('subscription'), position);
+  if (delivery === undefined)
+    throw new BrokerError('NotFound', `The backlog has no message at position ${position}`);
+  return messageReply(delivery);
+}
+
+async function list(broker: Broker, call: Call): Promise<Reply> {
+  const resolved = await resolveTopic(broker, call.topicName, { create: false });
+  return json((await usersSubscriptions(broker, resolved)).map(({ name }) => name));
+}
+
+async function explainOne(broker: Broker, call: Call): Promise<Reply> {
+  const resolved = await resolveTopic(broker, call.topicName, { create: false });
+  return json({ reasons: await explain(broker, resolved, call.param('subscription')) });
+}
+
+async function redriveSome(broker: Broker, call: Call): Promise<Reply> {
+  const { maxMessages } = jsonBody(call, REDRIVE);
+  return json(
+    await redrive(broker, await resolvePersistent(broker, call), { principal: call.principal, maxMessages }),
+  );
+}
+
+const SUBSCRIPTION = `${ADMIN_TOPIC}/subscription/{subscription+}`;
+const access = { topic: ['consume', 'admin'] } as const;
+/** These show or move the contents of messages, which `admin` alone does not allow. */
+const CONSUMER = { topic: ['consume'] } as const;
+
+export const SUBSCRIPTION_ROUTES: readonly Route[] = [
+  { method: 'GET', path: `${ADMIN_TOPIC}/subscriptions`, access, handle: list },
+  { method: 'PUT', path: SUBSCRIPTION, access, handle: create },
+  { method: 'DELETE', path: SUBSCRIPTION, access, handle: remove },
+  { method: 'POST', path: `${SUBSCRIPTION}/skip/{count:int}`, access, handle: skipSome },
+  { method: 'POST', path: `${SUBSCRIPTION}/skip_all`, access, handle: skipAll },
+  { method: 'POST', path: `${SUBSCRIPTION}/expireMessages/{seconds:int}`, access, handle: expireOne },
+  {
+    method: 'POST',
+    path: `${ADMIN_TOPIC}/all_subscription/expireMessages/{seconds:int}`,
+    access,
+    handle: expireAll,
+  },
+  { method: 'POST', path: `${SUBSCRIPTION}/resetcursor/{time:int}`, access, handle: resetToTime },
+  { method: 'POST', path: `${SUBSCRIPTION}/resetcursor`, access, handle: resetToId },
+  { method: 'GET', path: `${SUBSCRIPTION}/position/{position:int}`, access: CONSUMER, handle: peekAt },
+  {
+    method: 'GET',
+    path: `/geminga/v1/${TOPIC}/subscription/{subscription+}/explain`,
+    access,
+    handle: explainOne,
+  },
+  { method: 'POST', path: `/geminga/v1/${TOPIC}/redrive`, access: CONSUMER, handle: redriveSome },
+];
