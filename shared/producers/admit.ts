@@ -1,0 +1,100 @@
+/** Judges each message of a publish alone, so that a bad one does not take the others with it. */
+import type { Broker } from '../broker.ts';
+import { checkNative } from '../native/unpack.ts';
+import { checkVersion, inspectsMessages, validatePayload, viewSchemas } from '../schemas/enforce.ts';
+import { checkMessage } from '../wire/check-message.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { MAX_NON_PERSISTENT_BYTES } from '../wire/limits.ts';
+import type { Message } from '../wire/message.ts';
+import { messageBytes } from '../wire/records.ts';
+import { isJsonObject } from '../wire/schema-text.ts';
+import type { Target } from './target.ts';
+
+/** A message as it will be stored, or why it will not be. */
+export type Admitted = Message | BrokerError;
+
+export interface Sender {
+  readonly producerName?: string;
+  /** For messages that name no version of their own. */
+  readonly schemaVersion?: number;
+}
+
+export function orRefusal(check: () => Message): Admitted {
+  try {
+    return check();
+  } catch (error) {
+    if (error instanceof BrokerError) return error;
+    throw error;
+  }
+}
+
+export async function admit(
+  broker: Broker,
+  { topic, policies, notBeforeMs }: Target,
+  sender: Sender,
+  messages: readonly Admitted[],
+): Promise<Admitted[]> {
+  const nowMs = broker.clock.now();
+  const each = (list: readonly Admitted[], step: (message: Message) => Message): Admitted[] =>
+    list.map((message) => (message instanceof BrokerError ? message : orRefusal(() => step(message))));
+
+  const stamped = each(messages, (message) => {
+    checkMessage(message, nowMs);
+    checkClientFields(message);
+    if (!topic.name.persistent) checkNonPersistent(message);
+    return stamp(message, sender, nowMs);
+  });
+  const versions = stamped.map((message) =>
+    message instanceof BrokerError ? undefined : message.schemaVersion,
+  );
+  if (!inspectsMessages(policies) && versions.every((version) => version === undefined)) return stamped;
+
+  const view = await viewSchemas(broker, topic, versions, notBeforeMs);
+  return each(stamped, (message) => {
+    checkVersion(topic, policies, view, message.schemaVersion);
+    return policies.payloadValidation ? validatePayload(broker, view, message) : message;
+  });
+}
+
+function checkClientFields(message: Message): void {
+  for (const field of ['replicatedFrom', 'onlySubscription'] as const) {
+    if (message[field] !== undefined) throw new BrokerError('NotAllowed', `Only the broker sets ${field}.`);
+  }
+  if (message.encryptionContext !== undefined && !isJsonObjectText(message.encryptionContext)) {
+    throw new BrokerError('InvalidRequest', 'encryptionContext must be the text of a JSON object.');
+  }
+  if (message.native !== undefined) checkNative(message);
+}
+
+function isJsonObjectText(text: string): boolean {
+  try {
+    return isJsonObject(JSON.parse(text));
+  } catch {
+    return false;
+  }
+}
+
+function checkNonPersistent(message: Message): void {
+  const unsupported = (what: string): BrokerError =>
+    new BrokerError('NotSupported', `A non-persistent topic stores nothing, so it cannot honour ${what}.`);
+  if (message.idempotencyKey !== undefined) throw unsupported('idempotencyKey');
+  if (message.deliverAtMs || message.deliverAfterMs) throw unsupported('a delay');
+  if (messageBytes(message) > MAX_NON_PERSISTENT_BYTES) {
+    throw new BrokerError(
+      'MessageTooLarge',
+      `A non-persistent message may take ${MAX_NON_PERSISTENT_BYTES} bytes.`,
+    );
+  }
+}
+
+/** An official client's entry says for itself who sent it, and under which schema. */
+function stamp(message: Message, { producerName, schemaVersion }: Sender, nowMs: number): Message {
+  const { deliverAfterMs, deliverAtMs, native } = message;
+  return {
+    ...message,
+    producerName: native === undefined ? producerName : (message.producerName ?? producerName),
+    schemaVersion: message.schemaVersion ?? (native === undefined ? schemaVersion : undefined),
+    deliverAtMs: deliverAfterMs ? Math.floor(nowMs) + deliverAfterMs : deliverAtMs || undefined,
+    deliverAfterMs: undefined,
+  };
+}

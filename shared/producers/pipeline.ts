@@ -1,0 +1,154 @@
+/** The one way from an admitted message to a log, under every kind of producer. */
+import type { Broker } from '../broker.ts';
+import { topicAt } from '../catalog/topics.ts';
+import type { Topic } from '../catalog/types.ts';
+import { append } from '../log/append.ts';
+import { appendDeduplicated } from '../log/deduplicate.ts';
+import { idOf } from '../log/partitions.ts';
+import type { Deduplicated, Guard, Partition } from '../log/types.ts';
+import { broadcast } from '../subscriptions/broadcast.ts';
+import { notifyAppend } from '../subscriptions/notify.ts';
+import { BrokerError, hasCode } from '../wire/errors.ts';
+import { indexCount, type Message, type MessageId } from '../wire/message.ts';
+import { messageBytes } from '../wire/records.ts';
+import type { Admitted } from './admit.ts';
+import { checkBacklogQuota } from './quota.ts';
+import { currentAllowance, isLimited, spend, throttled } from './rate.ts';
+import type { Target } from './target.ts';
+
+export type Deduplication =
+  /** Drops ids at or below the highest stored, so the producer must send in order. */
+  | {
+      readonly kind: 'ordered';
+      readonly producerName: string;
+      readonly previousSequenceId?: number;
+      /** In place of the messages' own. */
+      readonly sequenceIds?: readonly number[];
+    }
+  /** Remembers each id by itself, for frames that can overtake each other. */
+  | { readonly kind: 'unordered'; readonly producerName: string };
+
+export interface Publication {
+  readonly partition: number;
+  readonly messages: readonly Admitted[];
+  readonly deduplication?: Deduplication;
+  /** Set for a sole producer. */
+  readonly producerEpoch?: number;
+  /** Another cluster has accepted these already, so local limits on producers do not apply. */
+  readonly replicated?: boolean;
+}
+
+export type Outcome =
+  | { readonly kind: 'stored'; readonly id: MessageId }
+  | { readonly kind: 'duplicate'; readonly id?: MessageId }
+  | { readonly kind: 'refused'; readonly error: BrokerError };
+
+export interface Published {
+  /** As it is now, which may be with more partitions. */
+  readonly topic: Topic;
+  readonly outcomes: readonly Outcome[];
+  /** Tells the subscriptions. The caller sends its receipt first, or beside this. Never throws. */
+  readonly announce: (dispatch: 'here' | 'queue') => Promise<void>;
+}
+
+// As long as Pulsar remembers an idle producer's sequence id.
+const SEQUENCE_MEMORY_MS = 6 * 3_600_000;
+
+/** Throws if the publish fails as a whole. A warm call with no limit set reads nothing before it appends. */
+export async function publish(broker: Broker, target: Target, publication: Publication): Promise<Published> {
+  const partition = { topicId: target.topic.id, number: publication.partition };
+  const accepted = publication.messages.filter(
+    (message): message is Message => !(message instanceof BrokerError),
+  );
+  const result =
+    accepted.length === 0
+      ? undefined
+      : await deliverWithinLimits(broker, target, partition, accepted, publication);
+  // The messages are stored, so nothing may keep their receipt back now.
+  const topic =
+    result === undefined
+      ? target.topic
+      : await topicAt(broker, target.topic, partition, result.head.configVersion).catch(() => target.topic);
+
+  const duplicates = new Map(result?.duplicates.map((duplicate) => [duplicate.at, duplicate]));
+  const entry = result?.entry;
+  let at = 0;
+  let nextIndex = entry?.firstIndex ?? 0;
+  const outcomes = publication.messages.map((message): Outcome => {
+    if (message instanceof BrokerError) return { kind: 'refused', error: message };
+    const duplicate = duplicates.get(at++);
+    if (duplicate !== undefined) {
+      const { slot, index } = duplicate;
+      const known = slot !== undefined && index !== undefined;
+      return { kind: 'duplicate', id: known ? idOf(topic, partition, slot, index) : undefined };
+    }
+    // As in Pulsar, every id on a non-persistent topic is 0:0.
+    if (entry === undefined) return { kind: 'stored', id: { ...idOf(topic, partition, 0, 0), ledgerId: 0 } };
+    const id = idOf(topic, partition, entry.slot, nextIndex);
+    nextIndex += indexCount(message);
+    return { kind: 'stored', id };
+  });
+  const announce = async (dispatch: 'here' | 'queue'): Promise<void> => {
+    if (result && entry) await notifyAppend(broker, topic, partition, { head: result.head, entry }, dispatch);
+  };
+  return { topic, outcomes, announce };
+}
+
+/** Undefined for a non-persistent topic. */
+async function deliverWithinLimits(
+  broker: Broker,
+  target: Target,
+  partition: Partition,
+  messages: readonly Message[],
+  { deduplication, producerEpoch, replicated = false }: Publication,
+): Promise<Deduplicated | undefined> {
+  const { topic, policies } = target;
+  if (!replicated) await checkBacklogQuota(broker, target, partition);
+  const rate = !replicated && isLimited(policies.publishRate) ? policies.publishRate : undefined;
+  const allowance = rate && (await currentAllowance(broker, topic, partition, rate));
+
+  if (!topic.name.persistent) {
+    const usedIndex = messages.reduce((sum, message) => sum + indexCount(message), 0);
+    const usedBytes = messages.reduce((sum, message) => sum + messageBytes(message), 0);
+    if (rate && allowance && !(await spend(broker, topic, partition, allowance, { usedIndex, usedBytes }))) {
+      throw throttled(broker, topic, rate, allowance);
+    }
+    // Before the receipt: with no log, nothing else keeps the order of a producer that waits for each one.
+    await broadcast(broker, topic, partition, messages);
+    return undefined;
+  }
+  try {
+    const guard = { indexBelow: allowance?.indexBelow, bytesBelow: allowance?.bytesBelow, producerEpoch };
+    return await store(broker, partition, messages, deduplication, guard);
+  } catch (error) {
+    throw rate && allowance && hasCode(error, 'Throttled')
+      ? throttled(broker, topic, rate, allowance)
+      : error;
+  }
+}
+
+async function store(
+  broker: Broker,
+  partition: Partition,
+  messages: readonly Message[],
+  deduplication: Deduplication | undefined,
+  guard: Guard,
+): Promise<Deduplicated> {
+  if (deduplication?.kind === 'ordered')
+    return appendDeduplicated(broker, partition, { ...deduplication, messages }, guard);
+  const keys = messages.map((message) => message.idempotencyKey ?? sequenceKey(deduplication, message));
+  if (keys.every((key) => key === undefined)) {
+    return { ...(await append(broker, partition, messages, guard)), duplicates: [] };
+  }
+  const keepMs = deduplication && SEQUENCE_MEMORY_MS;
+  return appendDeduplicated(broker, partition, { messages, keys, keepMs }, guard);
+}
+
+/** It starts with a control character, which no user's idempotency key may hold. */
+function sequenceKey(
+  deduplication: Deduplication | undefined,
+  { sequenceId, native }: Message,
+): string | undefined {
+  if (deduplication === undefined || sequenceId === undefined) return undefined;
+  return `\0${sequenceId}.${native?.chunk?.number ?? ''}.${deduplication.producerName}`;
+}

@@ -1,0 +1,63 @@
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import type { BacklogQuota } from '../catalog/types.ts';
+import { requireHead } from '../log/head.ts';
+import type { Head, Partition } from '../log/types.ts';
+import { slowestBacklog } from '../subscriptions/quota.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { fullName } from '../wire/names.ts';
+import type { Target } from './target.ts';
+
+// How long one measurement stands, and so how long a held producer waits before it asks again.
+const RECHECK_MS = 1_000;
+
+const BACKLOGS: CacheSpec<{ readonly bytes: number; readonly oldestDueMs?: number; readonly atMs: number }> =
+  {
+    maxSize: 10_000,
+  };
+
+function stopsProducers(quota: BacklogQuota | undefined): quota is BacklogQuota {
+  return quota !== undefined && quota.limit >= 0 && quota.policy !== 'consumer_backlog_eviction';
+}
+
+/** Throws if the slowest subscription is over a quota that stops producers. With `head` it measures afresh. */
+export async function checkBacklogQuota(
+  broker: Broker,
+  { topic, policies: { backlogSizeQuota: size, backlogAgeQuota: age } }: Target,
+  partition: Partition,
+  head?: Head,
+): Promise<void> {
+  if (!topic.name.persistent || !(stopsProducers(size) || stopsProducers(age))) return;
+  const nowMs = broker.clock.now();
+  const cache = broker.caches.of(BACKLOGS);
+  const key = `${topic.id}#${partition.number}`;
+  let backlog = head === undefined ? cache.get(key) : undefined;
+  if (
+    backlog === undefined ||
+    nowMs - backlog.atMs >= Math.min(RECHECK_MS, broker.settings.timing.policyCacheMs)
+  ) {
+    const measured = await slowestBacklog(
+      broker,
+      topic,
+      partition,
+      head ?? (await requireHead(broker, partition)),
+    );
+    backlog = { ...measured, atMs: nowMs };
+    cache.set(key, backlog);
+  }
+  const refuse = ({ policy, limit }: BacklogQuota, state: string, unit: string): BrokerError => {
+    const message = `Backlog quota exceeded on ${fullName(topic.name)}: ${state} ${unit}, and the quota is ${limit} ${unit}.`;
+    return policy === 'producer_request_hold'
+      ? new BrokerError('BacklogQuotaHold', `${message} Send again when its consumers have caught up.`, {
+          retryAfterMs: RECHECK_MS,
+        })
+      : new BrokerError('BacklogQuotaExceeded', message);
+  };
+  if (stopsProducers(size) && backlog.bytes > size.limit) {
+    throw refuse(size, `its slowest subscription is behind by ${backlog.bytes}`, 'bytes');
+  }
+  const ageSeconds = (nowMs - (backlog.oldestDueMs ?? nowMs)) / 1000;
+  if (stopsProducers(age) && ageSeconds > age.limit) {
+    throw refuse(age, `its oldest unacknowledged message has waited ${Math.ceil(ageSeconds)}`, 's');
+  }
+}

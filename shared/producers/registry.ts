@@ -1,0 +1,148 @@
+/** One item for each connected producer, keyed by its name, which keeps names unique. */
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import type { Key } from '../ports.ts';
+import { ABSENT, equals, keyOf, queryAll } from '../table.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { fullName, quote } from '../wire/names.ts';
+import * as presence from './presence.ts';
+import type { Producer } from './presence.ts';
+
+// The gateway ends every connection after two hours, so an older item is one whose `$disconnect` was lost.
+const EXPIRY_MS = 125 * 60_000;
+// Each question takes from the account's gateway quota, so a long list is trusted beyond this many.
+const MAX_PRODUCERS_CHECKED = 200;
+const MAX_ATTEMPTS = 5;
+const PREFIX = 'name#';
+
+const HOMES: CacheSpec<{ readonly partition: number }> = { maxSize: 10_000 };
+
+// Quoted, so that no name's prefix finds another name.
+function prefixOf(name: string): string {
+  return `${PREFIX}${JSON.stringify(name)}#`;
+}
+
+export function producerKey(topic: Topic, { name, partition }: Pick<Producer, 'name' | 'partition'>): Key {
+  return { pk: presence.producersKey(topic), sk: prefixOf(name) + presence.scopeOf(partition) };
+}
+
+/** Those with an item, connected or not. */
+export async function storedProducers(
+  broker: Broker,
+  topic: Topic,
+  prefix: string = PREFIX,
+): Promise<Producer[]> {
+  const items = await queryAll(broker.table, { pk: presence.producersKey(topic), prefix });
+  return items.flatMap((item) => presence.producerIn(item) ?? []);
+}
+
+export async function register(
+  broker: Broker,
+  topic: Topic,
+  producer: Producer,
+  replaces?: string,
+): Promise<void> {
+  const key = producerKey(topic, producer);
+  const item = {
+    ...presence.producerItem(key, producer),
+    work: 'expire',
+    workAt: broker.clock.now() + EXPIRY_MS,
+  };
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    for (const rival of await storedProducers(broker, topic, prefixOf(producer.name))) {
+      if (rival.connectionId === producer.connectionId) return;
+      if (!presence.overlaps(rival.partition, producer.partition)) continue;
+      if (presence.succeeds(producer, replaces, rival)) await broker.gateway.close(rival.connectionId);
+      else if (await presence.isConnected(broker, producerKey(topic, rival), rival))
+        throw nameInUse(topic, producer);
+      await unregister(broker, topic, rival);
+    }
+    if (await broker.table.put(item, ABSENT)) {
+      broker.caches.of(HOMES).set(producer.connectionId, { partition: producer.homePartition });
+      return;
+    }
+  }
+  throw nameInUse(topic, producer);
+}
+
+export function nameInUse(topic: Topic, { name }: Producer): BrokerError {
+  return new BrokerError(
+    'ProducerBusy',
+    `Producer with name ${quote(name)} is already connected to topic ${fullName(topic.name)}`,
+  );
+}
+
+export async function unregister(
+  broker: Broker,
+  topic: Topic,
+  producer: Pick<Producer, 'name' | 'partition' | 'connectionId'>,
+): Promise<void> {
+  await broker.table.delete(producerKey(topic, producer), equals('connectionId', producer.connectionId));
+}
+
+/** For a producer that has just registered: of several that race for the last place, the earliest gets it. */
+export async function checkProducerLimit(
+  broker: Broker,
+  topic: Topic,
+  producer: Producer,
+  limit: number,
+): Promise<void> {
+  if (limit <= 0) return;
+  const earlier = (await storedProducers(broker, topic)).filter(
+    (other) =>
+      presence.overlaps(other.partition, producer.partition) &&
+      (other.connectedAtMs === producer.connectedAtMs
+        ? other.connectionId < producer.connectionId
+        : other.connectedAtMs < producer.connectedAtMs),
+  );
+  if (earlier.length < limit || (await stillThere(broker, topic, earlier)).length < limit) return;
+  throw new BrokerError(
+    'ProducerBusy',
+    `Topic ${fullName(topic.name)} has reached its limit of ${limit} producers (maxProducersPerTopic)`,
+  );
+}
+
+/** Those that are connected. The others' items are removed. */
+export async function stillThere(
+  broker: Broker,
+  topic: Topic,
+  producers: readonly Producer[],
+): Promise<Producer[]> {
+  const connected = await mapAll(producers, async (producer, at) => {
+    if (at >= MAX_PRODUCERS_CHECKED) return true;
+    if (await presence.isConnected(broker, producerKey(topic, producer), producer)) return true;
+    await unregister(broker, topic, producer);
+    return false;
+  });
+  return producers.filter((_, at) => connected[at]);
+}
+
+export async function listProducers(broker: Broker, topic: Topic): Promise<Producer[]> {
+  return stillThere(broker, topic, await storedProducers(broker, topic));
+}
+
+/** Read once by each process that takes the connection's frames. */
+export async function homePartitionOf(
+  broker: Broker,
+  topic: Topic,
+  name: string,
+  connectionId: string,
+): Promise<number> {
+  const homes = broker.caches.of(HOMES);
+  const home = homes.get(connectionId) ?? {
+    partition: presence.producerIn(await broker.table.get(producerKey(topic, { name })))?.homePartition ?? 0,
+  };
+  homes.set(connectionId, home);
+  return home.partition % Math.max(1, topic.partitions);
+}
+
+/** Closes a deleted topic's producers, and removes all that is kept about publishing to it. */
+export async function dropProducers(broker: Broker, topic: Topic): Promise<void> {
+  const items = await queryAll(broker.table, { pk: presence.producersKey(topic) });
+  const why = new BrokerError('TopicNotFound', `Topic ${fullName(topic.name)} has been deleted.`);
+  const producers = items.flatMap((item) => (item.sk.startsWith(PREFIX) && presence.producerIn(item)) || []);
+  await mapAll(producers, (producer) => presence.expel(broker, producer, why));
+  await broker.table.deleteMany(items.map(keyOf));
+}

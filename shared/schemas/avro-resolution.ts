@@ -1,0 +1,78 @@
+import { nameOf, type AvroType } from './avro.ts';
+import { Walk } from './walk.ts';
+
+// What a reader of each type also takes.
+const PROMOTIONS: Partial<Record<AvroType['kind'], readonly AvroType['kind'][]>> = {
+  long: ['int'],
+  float: ['int', 'long'],
+  double: ['int', 'long', 'float'],
+  string: ['bytes'],
+  bytes: ['string'],
+};
+
+// Far more than two definitions at the size limit need, unless they are built to be slow.
+const MAX_RESOLUTION_STEPS = 1_000_000;
+
+/** Why data written with `writer` could not be read with `reader`, by Avro's rules of resolution. */
+export function whyUnreadable(reader: AvroType, writer: AvroType): string | undefined {
+  const walk = new Walk(MAX_RESOLUTION_STEPS);
+  const begun = new Map<AvroType, Set<AvroType>>();
+
+  function resolve(reader: AvroType, writer: AvroType): boolean {
+    if (!walk.step()) return false;
+    if (writer.kind === 'union') return writer.branches.every((branch) => resolve(reader, branch));
+    const mismatch = (): false =>
+      walk.fail(`was written as ${nameOf(writer)}, and is read as ${nameOf(reader)}`);
+    if (reader.kind === 'union') {
+      if (!walk.step(reader.branches.length)) return false;
+      const branch =
+        reader.branches.find((one) => one.kind === writer.kind && sameName(one, writer)) ??
+        reader.branches.find((one) => PROMOTIONS[one.kind]?.includes(writer.kind));
+      return branch === undefined ? mismatch() : resolve(branch, writer);
+    }
+    if (reader.kind !== writer.kind) return PROMOTIONS[reader.kind]?.includes(writer.kind) || mismatch();
+    // As in Pulsar, a record's name matters only for choosing the branch of a union.
+    if (reader.kind === 'record' && writer.kind === 'record') {
+      const writers = begun.get(reader) ?? new Set();
+      if (writers.has(writer)) return true;
+      begun.set(reader, writers.add(writer));
+      const written = new Map(writer.fields.map((field) => [field.name, field.type]));
+      return (
+        walk.step(reader.fields.length + writer.fields.length) &&
+        reader.fields.every((field) =>
+          walk.into(field.name, () => {
+            const source = [field.name, ...field.aliases].map((name) => written.get(name)).find(Boolean);
+            if (source !== undefined) return resolve(field.type, source);
+            return field.default !== undefined || walk.fail('is not in the data, and has no default');
+          }),
+        )
+      );
+    }
+    if (!sameName(reader, writer)) return mismatch();
+    if (reader.kind === 'enum' && writer.kind === 'enum') {
+      const unknown = [...writer.symbols].find((symbol) => !reader.symbols.has(symbol));
+      return (
+        reader.hasDefault || unknown === undefined || walk.fail(`may hold ${unknown}, which its enum lacks`)
+      );
+    }
+    if (reader.kind === 'fixed' && writer.kind === 'fixed') {
+      return (
+        reader.size === writer.size || walk.fail(`has ${writer.size} bytes, and is read as ${reader.size}`)
+      );
+    }
+    return 'of' in reader && 'of' in writer
+      ? walk.into(undefined, () => resolve(reader.of, writer.of))
+      : true;
+  }
+
+  return resolve(reader, writer) ? undefined : walk.problem;
+}
+
+function sameName(reader: AvroType, writer: AvroType): boolean {
+  if (!('name' in reader && 'name' in writer)) return true;
+  return unqualified(reader.name) === unqualified(writer.name) || reader.aliases.includes(writer.name);
+}
+
+function unqualified(name: string): string {
+  return name.slice(name.lastIndexOf('.') + 1);
+}

@@ -1,0 +1,161 @@
+/**
+ * avsc reads a definition: names, references and what Avro forbids. Left alone it would also compile each
+ * type with `new Function`, so its types are built here as subclasses that compile nothing.
+ */
+import avro from 'avsc';
+import { quote } from '../wire/names.ts';
+import { invalidSchema, isJsonObject } from '../wire/schema-text.ts';
+
+interface Named {
+  /** With its namespace. */
+  readonly name: string;
+  readonly aliases: readonly string[];
+}
+
+export interface AvroField extends Named {
+  readonly type: AvroType;
+  /** Boxed, since null is a common default. */
+  readonly default?: { readonly value: unknown };
+}
+
+export type AvroType =
+  | { readonly kind: 'null' | 'boolean' | 'int' | 'long' | 'float' | 'double' | 'bytes' | 'string' }
+  | (Named & { readonly kind: 'record'; readonly fields: readonly AvroField[] })
+  | (Named & { readonly kind: 'enum'; readonly symbols: ReadonlySet<string>; readonly hasDefault: boolean })
+  | (Named & { readonly kind: 'fixed'; readonly size: number })
+  | { readonly kind: 'array' | 'map'; readonly of: AvroType }
+  | { readonly kind: 'union'; readonly branches: readonly AvroType[] };
+
+/** The parts of an avsc type that are read here. */
+interface Parsed {
+  readonly typeName: string;
+  readonly name: string;
+  readonly aliases: string[];
+  readonly fields: { name: string; aliases: unknown; type: Parsed }[];
+  readonly symbols: string[];
+  readonly default?: string;
+  readonly size: number;
+  readonly itemsType: Parsed;
+  readonly valuesType: Parsed;
+  readonly types: Parsed[];
+}
+
+type TypeClass = new (schema: unknown, options: unknown) => avro.Type;
+type Defaults = Map<unknown, readonly AvroField['default'][]>;
+
+const MAX_CAUSE_LENGTH = 200;
+
+function inert(className: string): TypeClass {
+  return class extends (avro.types as unknown as Record<string, TypeClass>)[className]! {
+    _createBranchConstructor(): void {}
+    _createConstructor(): void {}
+    _createReader(): void {}
+    _createSkipper(): void {}
+    _createWriter(): void {}
+    _createChecker(): void {}
+  };
+}
+
+const UNION = inert('WrappedUnionType');
+const RECORD = inert('RecordType');
+const PRIMITIVES = new Map(
+  ['Null', 'Boolean', 'Int', 'Long', 'Float', 'Double', 'Bytes', 'String'].map((name) => [
+    name.toLowerCase(),
+    inert(`${name}Type`),
+  ]),
+);
+const COMPLEX = new Map(
+  ['Enum', 'Fixed', 'Array', 'Map'].map((name) => [name.toLowerCase(), inert(`${name}Type`)]),
+);
+
+/** Throws `InvalidSchema`. */
+export function parseAvro(definition: unknown): AvroType {
+  const defaults: Defaults = new Map();
+  try {
+    const parsed = avro.Type.forSchema(definition as avro.Schema, {
+      registry: Object.create(null) as Record<string, avro.Type>,
+      typeHook: (schema, options) => build(schema, options, defaults),
+    });
+    return describe(parsed as unknown as Parsed, defaults, new Map());
+  } catch (cause) {
+    const why = cause instanceof Error ? cause.message : String(cause);
+    throw invalidSchema(
+      `it is not an Avro definition (${quote(why.slice(0, MAX_CAUSE_LENGTH).replaceAll('"', "'"))})`,
+      cause,
+    );
+  }
+}
+
+/** Undefined leaves a reference by name to avsc, which only looks it up. */
+function build(schema: unknown, options: object, defaults: Defaults): avro.Type | undefined {
+  if (typeof schema === 'string') return undefined;
+  if (Array.isArray(schema)) return new UNION(schema, options);
+  if (!isJsonObject(schema) || schema.type === undefined) throw new Error('a type is missing');
+  const { type } = schema;
+  if (typeof type !== 'string') return avro.Type.forSchema(type as avro.Schema, options);
+  const Primitive = PRIMITIVES.get(type);
+  if (Primitive !== undefined) return new Primitive(undefined, undefined);
+  if (['record', 'error', 'enum', 'fixed'].includes(type) && typeof schema.name !== 'string') {
+    throw new Error(`a type of kind ${type} has no name`);
+  }
+  if (type !== 'record' && type !== 'error') {
+    const Complex = COMPLEX.get(type);
+    return Complex === undefined ? avro.Type.forSchema(type, options) : new Complex(schema, options);
+  }
+  if (!Array.isArray(schema.fields) || !schema.fields.every(isJsonObject)) {
+    throw new Error(`record ${String(schema.name)} needs a list of fields`);
+  }
+  // avsc would build each default with the code that is left out.
+  const fields = schema.fields.map((field) => ({ ...field, default: undefined }));
+  const record = new RECORD({ ...schema, type: 'record', fields }, options);
+  defaults.set(
+    record,
+    schema.fields.map((field) => ('default' in field ? { value: field.default } : undefined)),
+  );
+  return record;
+}
+
+function describe(type: Parsed, defaults: Defaults, named: Map<Parsed, AvroType>): AvroType {
+  const known = named.get(type);
+  if (known !== undefined) return known;
+  const inner = (child: Parsed): AvroType => describe(child, defaults, named);
+  const keep = (described: AvroType): AvroType => named.set(type, described).get(type)!;
+  const { name, aliases } = type;
+  switch (type.typeName) {
+    case 'record': {
+      const fields: AvroField[] = [];
+      // Kept before its fields are described, since they may refer to it.
+      const record = keep({ kind: 'record', name, aliases, fields });
+      type.fields.forEach((field, at) => {
+        if (!Array.isArray(field.aliases))
+          throw new Error(`the aliases of field ${field.name} are not a list`);
+        const described = { name: field.name, aliases: field.aliases.map(String), type: inner(field.type) };
+        fields.push({ ...described, default: defaults.get(type)?.[at] });
+      });
+      return record;
+    }
+    case 'enum':
+      return keep({
+        kind: 'enum',
+        name,
+        aliases,
+        symbols: new Set(type.symbols),
+        hasDefault: type.default !== undefined,
+      });
+    case 'fixed':
+      return keep({ kind: 'fixed', name, aliases, size: type.size });
+    case 'array':
+      return { kind: 'array', of: inner(type.itemsType) };
+    case 'map':
+      return { kind: 'map', of: inner(type.valuesType) };
+    case 'union:wrapped':
+      return { kind: 'union', branches: type.types.map(inner) };
+    default:
+      return { kind: type.typeName as 'null' };
+  }
+}
+
+export function nameOf(type: AvroType): string {
+  if (type.kind === 'union') return type.branches.map(nameOf).join(' or ');
+  return 'name' in type ? `${type.kind} ${type.name}` : type.kind;
+}

@@ -1,0 +1,84 @@
+/** What the publish pipeline asks of the registry. */
+import type { Broker } from '../broker.ts';
+import type { Policies, Topic } from '../catalog/types.ts';
+import { canOpenNative, unpackNative } from '../native/unpack.ts';
+import { BrokerError } from '../wire/errors.ts';
+import type { Message } from '../wire/message.ts';
+import { fullName } from '../wire/names.ts';
+import { whyInvalidPayload } from './definition.ts';
+import { definitionOf, latestOf, readHistory, readVersion, type StoredSchema } from './store.ts';
+
+// Each version that the cached history lacks costs a read.
+const MAX_VERSIONS_LOOKED_UP = 16;
+
+/** A topic's schemas, as far as one publish needs them. */
+export interface SchemaView {
+  readonly latest?: StoredSchema;
+  readonly byVersion: ReadonlyMap<number, StoredSchema>;
+}
+
+/** What this process has read since `notBeforeMs` will do, but a version that it lacks is looked up. */
+export async function viewSchemas(
+  broker: Broker,
+  topic: Topic,
+  versions: Iterable<number | undefined>,
+  notBeforeMs: number,
+): Promise<SchemaView> {
+  const history = await readHistory(broker, topic, notBeforeMs);
+  const byVersion = new Map(history.versions.map((schema) => [schema.version, schema]));
+  const missing = [...new Set(versions)].filter(
+    (version) => version !== undefined && !byVersion.has(version),
+  );
+  for (const version of missing.slice(0, MAX_VERSIONS_LOOKED_UP)) {
+    const schema = await readVersion(broker, topic, version!);
+    if (schema !== undefined) byVersion.set(schema.version, schema);
+  }
+  return { latest: latestOf(history), byVersion };
+}
+
+export function inspectsMessages({ schemaValidationEnforced, payloadValidation }: Policies): boolean {
+  return schemaValidationEnforced || payloadValidation;
+}
+
+/** Throws unless a producer may send with this version, or with none. */
+export function checkVersion(topic: Topic, policies: Policies, view: SchemaView, version?: number): void {
+  if (version !== undefined && !view.byVersion.has(version)) {
+    throw new BrokerError(
+      'IncompatibleSchema',
+      `Topic ${fullName(topic.name)} has no schema version ${version}.`,
+    );
+  }
+  if (version === undefined && view.latest !== undefined && policies.schemaValidationEnforced) {
+    throw new BrokerError(
+      'IncompatibleSchema',
+      `Topic ${fullName(topic.name)} has a schema and enforces it, so a producer needs one too. Its latest is schemaVersion=${view.latest.version}.`,
+    );
+  }
+}
+
+/** Checks the payload against the message's version, or the latest, and returns the message with that version. */
+export function validatePayload(broker: Broker, view: SchemaView, message: Message): Message {
+  const schema =
+    message.schemaVersion === undefined ? view.latest : view.byVersion.get(message.schemaVersion);
+  if (schema === undefined) return message;
+  const native = message.native !== undefined;
+  if (message.encryptionContext !== undefined || (native && !canOpenNative(message))) {
+    throw new BrokerError(
+      'InvalidPayload',
+      'This topic checks payloads against its schema, so it refuses what it cannot open: encrypted or chunked messages.',
+    );
+  }
+  const definition = definitionOf(broker, schema);
+  for (const [at, { key, payload }] of (native ? unpackNative(message) : [message]).entries()) {
+    // An empty payload deletes its key from a compacted topic.
+    const why =
+      key !== undefined && payload.length === 0 ? undefined : whyInvalidPayload(definition, payload);
+    if (why === undefined) continue;
+    const subject = message.native?.batchSize === undefined ? 'The payload' : `Payload ${at} of the batch`;
+    throw new BrokerError(
+      'InvalidPayload',
+      `${subject} does not match schema version ${schema.version}: ${why}.`,
+    );
+  }
+  return message.schemaVersion === undefined ? { ...message, schemaVersion: schema.version } : message;
+}

@@ -1,0 +1,108 @@
+import type { Broker } from '../broker.ts';
+import type { CompatibilityStrategy, Topic } from '../catalog/types.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { fullName } from '../wire/names.ts';
+import { withoutByteOrderMark } from '../wire/schema-text.ts';
+import type { SchemaInfo } from '../wire/schema.ts';
+import { fingerprintOf, readDefinition, whyCannotRead, type Definition } from './definition.ts';
+import { definitionOf, dropSchemas, putVersion, readHistory, sizeOf, type History } from './store.ts';
+
+/** A transitive check reads every version, and all of them must fit in one reply. */
+export const MAX_SCHEMA_VERSIONS = 500;
+export const MAX_HISTORY_BYTES = 4 * 1024 * 1024;
+// Each lost race means that another upload won.
+const MAX_ATTEMPTS = 50;
+
+export interface Admission {
+  readonly strategy: CompatibilityStrategy;
+  /** False allows only a schema that is registered already. */
+  readonly mayAdd?: boolean;
+  /** Another cluster's schema is kept even if it is incompatible, since messages that need it exist. */
+  readonly replicated?: 'live' | 'deleted';
+}
+
+/** The version of this schema, which is added if it is new and compatible. */
+export async function registerSchema(
+  broker: Broker,
+  topic: Topic,
+  info: SchemaInfo,
+  { strategy, mayAdd = true, replicated }: Admission,
+): Promise<number> {
+  const definition = readDefinition(info);
+  const fingerprint = fingerprintOf(info);
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const history = await readHistory(broker, topic);
+    const same = history.versions.find((known) => known.fingerprint === fingerprint);
+    if (same !== undefined) return same.version;
+    if (!mayAdd) {
+      throw new BrokerError(
+        'IncompatibleSchema',
+        `This schema is not registered on ${fullName(topic.name)}, and schema auto-update is off. An admin must upload it.`,
+      );
+    }
+    const why = whyIncompatible(broker, history, definition, strategy);
+    if (why !== undefined && replicated === undefined) throw incompatible(strategy, why);
+    checkRoom(history, info);
+    const { type, properties } = info;
+    const aside = why !== undefined || replicated === 'deleted';
+    const schema = { type, schema: withoutByteOrderMark(info.schema), properties, fingerprint, aside };
+    if (await putVersion(broker, topic, history.nextVersion, schema)) return history.nextVersion;
+  }
+  throw crowded();
+}
+
+function checkRoom({ versions }: History, info: SchemaInfo): void {
+  const bytes = versions.reduce((sum, known) => sum + sizeOf(known), sizeOf(info));
+  if (versions.length < MAX_SCHEMA_VERSIONS && bytes <= MAX_HISTORY_BYTES) return;
+  throw new BrokerError(
+    'LimitExceeded',
+    `A topic may have ${MAX_SCHEMA_VERSIONS} schema versions of ${MAX_HISTORY_BYTES} bytes in all. Delete its schema to start a new line; stored messages stay readable.`,
+  );
+}
+
+function crowded(): BrokerError {
+  return new BrokerError(
+    'Unavailable',
+    "Too many requests are changing this topic's schema at once. Try again.",
+  );
+}
+
+export function incompatible(strategy: CompatibilityStrategy, why: string): BrokerError {
+  return new BrokerError('IncompatibleSchema', `Incompatible schema under the strategy ${strategy}: ${why}.`);
+}
+
+export function whyIncompatible(
+  broker: Broker,
+  history: History,
+  candidate: Definition,
+  strategy: CompatibilityStrategy,
+): string | undefined {
+  const line = history.versions.filter(({ aside }) => !aside);
+  if (line.length === 0 || strategy === 'ALWAYS_COMPATIBLE') return undefined;
+  if (strategy === 'ALWAYS_INCOMPATIBLE') return 'it allows no change of schema';
+  for (const known of strategy.endsWith('_TRANSITIVE') ? line.toReversed() : line.slice(-1)) {
+    const existing = definitionOf(broker, known);
+    const backward = strategy.startsWith('FORWARD') ? undefined : whyCannotRead(candidate, existing);
+    if (backward !== undefined) return `it cannot read data of version ${known.version}: ${backward}`;
+    const forward = strategy.startsWith('BACKWARD') ? undefined : whyCannotRead(existing, candidate);
+    if (forward !== undefined) return `version ${known.version} cannot read its data: ${forward}`;
+  }
+  return undefined;
+}
+
+/** Returns the number that the deletion took. With `force` the definitions go too. */
+export async function deleteSchema(
+  broker: Broker,
+  topic: Topic,
+  force: boolean,
+): Promise<number | undefined> {
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const { versions, nextVersion } = await readHistory(broker, topic);
+    if (nextVersion === 0) return undefined;
+    const marker = versions.length === 0 ? nextVersion - 1 : nextVersion;
+    if (versions.length > 0 && !(await putVersion(broker, topic, marker))) continue;
+    if (force) await dropSchemas(broker, topic, marker - 1);
+    return marker;
+  }
+  throw crowded();
+}

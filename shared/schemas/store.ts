@@ -1,0 +1,142 @@
+/** One item for each version, put if absent and never changed. A version's number is never used again. */
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import type { Topic } from '../catalog/types.ts';
+import type { Item, Key } from '../ports.ts';
+import { ABSENT, assertReadable, FORMAT_VERSION, keyOf, queryAll, sortable } from '../table.ts';
+import type { SchemaInfo, SchemaType } from '../wire/schema.ts';
+import { readDefinition, type Definition } from './definition.ts';
+
+export interface StoredSchema extends SchemaInfo {
+  readonly version: number;
+  readonly fingerprint: string;
+  readonly createdAtMs: number;
+  /** It came with another cluster's messages and does not fit this topic's line, so it is never the latest. */
+  readonly aside: boolean;
+}
+
+/** The versions since the schema was last deleted, oldest first. */
+export interface History {
+  readonly versions: readonly StoredSchema[];
+  readonly nextVersion: number;
+}
+
+const MAX_CACHED_BYTES = 8 * 1024 * 1024;
+const ITEM_OVERHEAD_BYTES = 200;
+
+const HISTORIES: CacheSpec<History & { readonly readAtMs: number }> = {
+  maxSize: MAX_CACHED_BYTES,
+  sizeOf: ({ versions }) => versions.reduce((sum, one) => sum + sizeOf(one), ITEM_OVERHEAD_BYTES),
+};
+const DEFINITIONS: CacheSpec<{ readonly definition: Definition; readonly bytes: number }> = {
+  maxSize: MAX_CACHED_BYTES / 4,
+  sizeOf: ({ bytes }) => bytes,
+};
+
+export function sizeOf({ schema, properties }: SchemaInfo): number {
+  return ITEM_OVERHEAD_BYTES + Buffer.byteLength(JSON.stringify([schema, properties]));
+}
+
+function partitionKey(topic: Topic): string {
+  return `schema#${topic.id}`;
+}
+
+function versionKey(topic: Topic, version: number): Key {
+  return { pk: partitionKey(topic), sk: sortable(version) };
+}
+
+/** Undefined for the marker that a deletion leaves. */
+function schemaOf(item: Item): StoredSchema | undefined {
+  assertReadable(item);
+  if (item.deleted === true) return undefined;
+  return {
+    version: Number(item.sk),
+    type: item.type as SchemaType,
+    schema: item.definition as string,
+    properties: JSON.parse(item.properties as string) as Record<string, string>,
+    fingerprint: item.fingerprint as string,
+    createdAtMs: item.createdAtMs as number,
+    aside: item.aside === true,
+  };
+}
+
+/** Fresh, unless this process has read it since `notBeforeMs`. */
+export async function readHistory(
+  broker: Broker,
+  topic: Topic,
+  notBeforeMs: number = Infinity,
+): Promise<History> {
+  const cache = broker.caches.of(HISTORIES);
+  const cached = cache.get(topic.id);
+  if (cached !== undefined && cached.readAtMs >= notBeforeMs) return cached;
+  const readAtMs = broker.clock.now();
+  const history = { ...(await queryHistory(broker, topic)), readAtMs };
+  cache.set(topic.id, history);
+  return history;
+}
+
+async function queryHistory(broker: Broker, topic: Topic): Promise<History> {
+  const versions: StoredSchema[] = [];
+  let nextVersion = 0;
+  let after: string | undefined;
+  do {
+    const page = await broker.table.query({ pk: partitionKey(topic), descending: true, after });
+    for (const item of page.items) {
+      nextVersion = Math.max(nextVersion, Number(item.sk) + 1);
+      const schema = schemaOf(item);
+      if (schema === undefined) return { versions, nextVersion };
+      versions.unshift(schema);
+    }
+    after = page.next;
+  } while (after !== undefined);
+  return { versions, nextVersion };
+}
+
+export function latestOf({ versions }: History): StoredSchema | undefined {
+  return versions.findLast(({ aside }) => !aside);
+}
+
+/** Also finds a version from before a deletion, which stored messages may still name. */
+export async function readVersion(
+  broker: Broker,
+  topic: Topic,
+  version: number,
+): Promise<StoredSchema | undefined> {
+  const item = await broker.table.get(versionKey(topic, version));
+  return item && schemaOf(item);
+}
+
+/** False if the version is taken. Without a schema it marks a deletion. */
+export async function putVersion(
+  broker: Broker,
+  topic: Topic,
+  version: number,
+  schema?: Omit<StoredSchema, 'version' | 'createdAtMs'>,
+): Promise<boolean> {
+  const content = schema && {
+    type: schema.type,
+    definition: schema.schema,
+    properties: JSON.stringify(schema.properties),
+    fingerprint: schema.fingerprint,
+    aside: schema.aside,
+  };
+  const item = { ...versionKey(topic, version), v: FORMAT_VERSION, createdAtMs: broker.clock.now() };
+  const stored = await broker.table.put({ ...item, ...(content ?? { deleted: true }) }, ABSENT);
+  broker.caches.of(HISTORIES).delete(topic.id);
+  return stored;
+}
+
+export function definitionOf(broker: Broker, schema: StoredSchema): Definition {
+  const cache = broker.caches.of(DEFINITIONS);
+  // Not by fingerprint alone: a STRING schema's charset is in its properties.
+  const key = `${schema.fingerprint}#${schema.properties.__charset}`;
+  const cached = cache.get(key) ?? { definition: readDefinition(schema), bytes: sizeOf(schema) };
+  cache.set(key, cached);
+  return cached.definition;
+}
+
+/** Removes a deleted topic's schemas, or with `throughVersion` only those up to it. */
+export async function dropSchemas(broker: Broker, topic: Topic, throughVersion?: number): Promise<void> {
+  const to = throughVersion === undefined ? undefined : sortable(throughVersion);
+  await broker.table.deleteMany((await queryAll(broker.table, { pk: partitionKey(topic), to })).map(keyOf));
+}
