@@ -83,6 +83,7 @@ export function checkProps(props: BrokerProps): void {
   if (props.domain !== undefined && props.cloudFront === false) {
     throw new PropError('domain', 'needs cloudFront, since the two APIs cannot share a name without it');
   }
+  if (props.domain?.hostedZone !== undefined) checkZone(props.domain.name, props.domain.hostedZone.zoneName);
   if (props.archiveAfter !== undefined && props.bucket !== undefined) {
     throw new PropError(
       'archiveAfter',
@@ -92,6 +93,11 @@ export function checkProps(props: BrokerProps): void {
   if (props.recoveryWindow !== undefined && props.table !== undefined && props.bucket !== undefined) {
     throw new PropError('recoveryWindow', 'cannot change an adopted table and bucket. Set it on them');
   }
+}
+
+function checkZone(name: string, zone: string): void {
+  if (Token.isUnresolved(name + zone) || `.${name}`.endsWith(`.${zone.replace(/\.$/, '')}`)) return;
+  throw new PropError('domain.hostedZone', `is for ${zone}, which does not hold ${name}`);
 }
 
 function isClusterName(name: string): boolean {

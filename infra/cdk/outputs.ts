@@ -23,7 +23,7 @@ export function addOutputs(broker: Broker, superUser: string): void {
     secret === undefined
       ? `${create} --private-key private.key`
       : `aws secretsmanager get-secret-value --region ${stack.region} --secret-id ${secret} --query SecretString --output text | ${create} --secret-key -`;
-  const sockets = broker.distribution === undefined ? ` GEMINGA_WEBSOCKET_URL=${broker.webSocketApiUrl}` : '';
+  const sockets = broker.distribution === undefined ? ` GEMINGA_SOCKET_URL=${broker.webSocketApiUrl}` : '';
   output(
     'NextCommand',
     'Makes the first admin token, and tries the broker',

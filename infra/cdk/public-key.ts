@@ -4,6 +4,7 @@ import { PropError } from './checks.ts';
 
 // Shorter RSA keys are refused when a token is checked, so every client would get 401.
 const MIN_RSA_BITS = 2048;
+const CURVES = ['prime256v1', 'secp384r1', 'secp521r1'];
 
 /** The key as the functions take it: X.509 DER, in base64. */
 export function publicKeyBase64(given: string): string {
@@ -12,8 +13,8 @@ export function publicKeyBase64(given: string): string {
     throw new PropError('publicKey', 'is a private key, which must not go into a template');
   }
   const key = parse(given);
-  if (key.asymmetricKeyType !== 'rsa' && key.asymmetricKeyType !== 'ec') {
-    throw new PropError('publicKey', `must be an RSA or EC key, not ${key.asymmetricKeyType}`);
+  if (key.asymmetricKeyType !== 'rsa' && !CURVES.includes(key.asymmetricKeyDetails?.namedCurve ?? '')) {
+    throw new PropError('publicKey', 'must be RSA, or EC on P-256, P-384 or P-521');
   }
   if ((key.asymmetricKeyDetails?.modulusLength ?? MIN_RSA_BITS) < MIN_RSA_BITS) {
     throw new PropError('publicKey', `must have at least ${MIN_RSA_BITS} bits`);

@@ -1,0 +1,69 @@
+import type { Broker } from '../broker.ts';
+import { topicById } from '../catalog/topics.ts';
+import { mapAll } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
+import { readHead } from '../log/head.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import { isReplicatorName } from '../replication/names.ts';
+import { cursorStats } from '../subscriptions/stats.ts';
+import { findSubscription } from '../subscriptions/store.ts';
+import type { Subscription } from '../subscriptions/types.ts';
+
+export interface SubscriptionRef {
+  readonly topicId: string;
+  readonly name: string;
+}
+
+interface Reading {
+  readonly subscription: Subscription;
+  readonly ageSeconds: number;
+}
+
+// Nested in the loop over subscriptions, and the SDK keeps 50 sockets.
+const PARTITIONS_AT_ONCE = 4;
+
+/** Records the oldest backlog and the longest lag among these, and logs whose they are. */
+export async function measure(broker: Broker, refs: readonly SubscriptionRef[]): Promise<void> {
+  const readings = await mapAll(refs, (ref) =>
+    // One damaged topic must not hide the others' backlogs. The failure has an alarm of its own.
+    read(broker, ref).catch(
+      (error: unknown) => void reportFailure(broker, error, 'measure a backlog', { ...ref }),
+    ),
+  );
+  const oldestFirst = readings
+    .filter((reading) => reading !== undefined)
+    .sort((a, b) => b.ageSeconds - a.ageSeconds);
+
+  for (const [replication, metric, message] of [
+    [false, 'OldestBacklogAgeSeconds', 'Oldest backlog'],
+    [true, 'ReplicationLagSeconds', 'Replication lag'],
+  ] as const) {
+    const oldest = oldestFirst.find(
+      ({ subscription }) => isReplicatorName(subscription.name) === replication,
+    );
+    // No zeros: a metric is billed for the hours in which it is written.
+    if (oldest === undefined) continue;
+    const { subscription, ageSeconds } = oldest;
+    broker.metrics.record(metric, ageSeconds);
+    broker.log.info(message, { topic: subscription.topic, subscription: subscription.name, ageSeconds });
+  }
+}
+
+/** Undefined if nothing that is due is waiting, or the subscription has gone. */
+async function read(broker: Broker, { topicId, name }: SubscriptionRef): Promise<Reading | undefined> {
+  const topic = await topicById(broker, topicId);
+  const subscription = topic && (await findSubscription(broker, topic, name));
+  if (topic === undefined || subscription === undefined) return undefined;
+  const dueTimesMs = await mapAll(
+    partitionsOf(topic).filter(({ number }) => subscription.partitions?.includes(number) ?? true),
+    async (partition) => {
+      const head = await readHead(broker, partition);
+      return (
+        (head && (await cursorStats(broker, topic, subscription, partition, head)).oldestDueMs) ?? Infinity
+      );
+    },
+    PARTITIONS_AT_ONCE,
+  );
+  const ageSeconds = Math.floor((broker.clock.now() - Math.min(...dueTimesMs)) / 1000);
+  return ageSeconds > 0 ? { subscription, ageSeconds } : undefined;
+}

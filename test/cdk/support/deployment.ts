@@ -1,0 +1,113 @@
+import { randomBytes } from 'node:crypto';
+import { mkdtemp } from 'node:fs/promises';
+import { join } from 'node:path';
+import { SignJWT } from 'jose';
+import { startLocalBroker, type LocalBroker } from '../../../infra/local/broker.ts';
+import { startEdge } from '../../../scripts/edge.ts';
+import { ENV } from '../../../shared/settings.ts';
+import { serveCheckedAws } from './checked-aws.ts';
+import { startFunction } from './lambda.ts';
+import { only, resourcesOf, type BuiltPackage, type Template } from './package.ts';
+import { REGION, resolveTemplate } from './resolve.ts';
+import { wiringOf } from './wiring.ts';
+
+export type Deployment = Awaited<ReturnType<typeof deploy>>;
+
+const NAMES = { 'AWS::DynamoDB::Table': 'deployed-table', 'AWS::S3::Bucket': 'deployed-bucket' };
+
+/**
+ * Runs what `cdk deploy` would ship: the synthesized bundles, called as the template's routes and triggers
+ * say, behind its CloudFront function, with every AWS call checked against its policies. `edit` may break
+ * the resolved template first.
+ */
+export async function deploy(
+  built: BuiltPackage,
+  synthesized: Template,
+  edit?: (template: Template) => void,
+) {
+  const template = resolveTemplate(synthesized, NAMES);
+  edit?.(template);
+  const wiring = wiringOf(template);
+  const { PasswordLength } = only(template, 'SecretsManager::Secret').Properties.GenerateSecretString;
+  const secret = randomBytes(PasswordLength / 2).toString('hex');
+  const logs: string[] = [];
+  /** Invocations that failed, and errors of the stand-ins. */
+  const failures: string[] = [];
+  let skippedMs = 0;
+
+  let local: LocalBroker;
+  let standIns: LocalBroker['runtime']['requestHandlers'];
+  const aws = await serveCheckedAws(template, secret, () => standIns);
+  const edge = await startEdge((path) => ({ url: local.url, functionCode: wiring.edgeFunction(path) }));
+
+  const functions = new Map<string, ReturnType<typeof startFunction>>();
+  for (const definition of resourcesOf(template, 'Lambda::Function')) {
+    const { Variables } = definition.Properties.Environment;
+    if (Variables[ENV.httpUrl] === template.Outputs.BrokerUrl!.Value) Variables[ENV.httpUrl] = edge.url;
+    const env = {
+      AWS_REGION: REGION,
+      AWS_ACCESS_KEY_ID: definition.id,
+      AWS_SECRET_ACCESS_KEY: 'local',
+      AWS_ENDPOINT_URL: aws.url,
+      AWS_ENDPOINT_URL_APIGATEWAYMANAGEMENTAPI: aws.url,
+      AWS_EC2_METADATA_DISABLED: 'true',
+      AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+    };
+    const platform = {
+      outdir: built.outdir,
+      env,
+      skippedMs: () => skippedMs,
+      log: (line) => void logs.push(line),
+    };
+    functions.set(definition.id, startFunction(definition, platform));
+  }
+  const call = (target: (event) => string) => async (event) => functions.get(target(event))!.invoke(event);
+  const scheduled = (name: string) => call(() => wiring.scheduled().find((id) => id.includes(name))!);
+
+  local = await startLocalBroker({
+    dataDir: await mkdtemp(join(built.home, 'data-')),
+    port: 0,
+    stage: wiring.socketStage,
+    // Only so that the stand-ins do not act as an open broker's. The functions never see it.
+    secretKey: randomBytes(32),
+    env: { [ENV.table]: NAMES['AWS::DynamoDB::Table'], [ENV.bucket]: NAMES['AWS::S3::Bucket'] },
+    logSink: (record) => void failures.push(JSON.stringify(record)),
+    handlers(_env, runtime) {
+      standIns = runtime.requestHandlers;
+      return {
+        authorizer: call(wiring.authorizer),
+        socket: call((event) => wiring.socket(event.requestContext.routeKey)),
+        http: call(wiring.http),
+        timer: call(wiring.timer),
+        sweeper: scheduled('Sweeper'),
+        offloader: scheduled('Offloader'),
+        monitor: scheduled('Monitor'),
+      };
+    },
+  });
+
+  const tokenFor = (role: string) =>
+    new SignJWT({ sub: role }).setProtectedHeader({ alg: 'HS256' }).sign(Buffer.from(secret));
+  return {
+    url: edge.url,
+    template,
+    secret,
+    token: await tokenFor('admin'),
+    used: aws.used,
+    denied: aws.denied,
+    logs,
+    failures,
+    /** Puts the functions' clocks forward. The queue's stays. */
+    skip: (ms: number) => void (skippedMs += ms),
+    async runSchedules() {
+      for (const id of wiring.scheduled())
+        await functions.get(id)!.invoke({ 'detail-type': 'Scheduled Event' });
+    },
+    async close() {
+      await edge.close();
+      await local.close();
+      await Promise.all([...functions.values()].map(({ stop }) => stop()));
+      aws.close();
+    },
+  };
+}

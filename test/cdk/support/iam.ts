@@ -1,0 +1,94 @@
+import { resourcesOf, type Template } from './package.ts';
+import { arn } from './resolve.ts';
+
+export interface Access {
+  readonly action: string;
+  readonly resource: string;
+}
+
+export interface AwsRequest {
+  /** The name that the request is signed for. */
+  readonly service: string;
+  readonly method: string;
+  readonly url: URL;
+  readonly headers: Record<string, string | string[] | undefined>;
+  readonly body: Buffer;
+}
+
+/** The statements of a function's role, in a resolved template. */
+export function statementsOf(template: Template, functionId: string): any[] {
+  const { Role } = template.Resources[functionId]!.Properties;
+  const role = resourcesOf(template, 'IAM::Role').find(({ attributes }) => attributes.Arn === Role)!;
+  if (role.Properties.ManagedPolicyArns || role.Properties.Policies) {
+    throw new Error(`${role.id} has policies that this check does not read`);
+  }
+  return resourcesOf(template, 'IAM::Policy')
+    .filter(({ Properties }) => Properties.Roles.includes(role.attributes.Ref))
+    .flatMap(({ Properties }) => Properties.PolicyDocument.Statement);
+}
+
+export function matchesArn(pattern: string, text: string): boolean {
+  const source = pattern.replaceAll(/[^\w]/g, (mark) => ({ '*': '.*', '?': '.' })[mark] ?? `\\${mark}`);
+  return new RegExp(`^${source}$`, 's').test(text);
+}
+
+export function allows(statements: any[], { action, resource }: Access): boolean {
+  return statements.some(({ Effect, Action, Resource, ...rest }) => {
+    if (Effect !== 'Allow' || Object.keys(rest).length > 0) {
+      throw new Error(`Teach allows() the statement ${JSON.stringify({ Effect, ...rest })}`);
+    }
+    return [Action].flat().includes(action) && [Resource].flat().some((each) => matchesArn(each, resource));
+  });
+}
+
+/** What IAM would be asked for a request. One that it cannot place gets an action that no policy has. */
+export function accessesOf(request: AwsRequest, socketApiId: string): Access[] {
+  const { service, method, url, headers, body } = request;
+  const operation = String(headers['x-amz-target']).split('.')[1];
+  const input = () => JSON.parse(body.toString());
+  switch (service) {
+    case 'dynamodb': {
+      const { TableName, IndexName, RequestItems } = input();
+      const tables = RequestItems ? Object.keys(RequestItems) : [TableName];
+      const index = IndexName ? `/index/${IndexName}` : '';
+      return tables.map((table) => ({
+        action: `dynamodb:${operation}`,
+        resource: arn('dynamodb', `table/${table}${index}`),
+      }));
+    }
+    case 'sqs': {
+      const resource = arn('sqs', input().QueueUrl.split('/').pop());
+      return [{ action: `sqs:${operation?.replace(/Batch$/, '')}`, resource }];
+    }
+    case 'secretsmanager':
+      return [{ action: `secretsmanager:${operation}`, resource: input().SecretId }];
+    case 'execute-api': {
+      const [, stage, ...path] = decodeURIComponent(url.pathname).split('/');
+      const resource = arn('execute-api', `${socketApiId}/${stage}/${method}/${path.join('/')}`);
+      return [{ action: 'execute-api:ManageConnections', resource }];
+    }
+    case 's3':
+      return bucketAccesses(request);
+    default:
+      return [{ action: `${service}:unknown`, resource: `${method} ${url.pathname}` }];
+  }
+}
+
+function bucketAccesses({ method, url, body }: AwsRequest): Access[] {
+  const [, bucket, ...path] = decodeURIComponent(url.pathname).split('/');
+  const key = path.join('/');
+  const on = (action: string, objectKey?: string): Access => ({
+    action: `s3:${action}`,
+    resource: `arn:aws:s3:::${bucket}${objectKey ? `/${objectKey}` : ''}`,
+  });
+  if (key === '' && url.searchParams.has('list-type')) return [on('ListBucket')];
+  if (key === '' && url.searchParams.has('delete')) {
+    return [...body.toString().matchAll(/<Key>(.*?)<\/Key>/gs)].map((match) => on('DeleteObject', match[1]));
+  }
+  const plain = key !== '' && [...url.searchParams.keys()].every((name) => name === 'x-id');
+  // Reading needs ListBucket too, or a missing object is a 403.
+  if (plain && (method === 'GET' || method === 'HEAD')) return [on('GetObject', key), on('ListBucket')];
+  if (plain && method === 'PUT') return [on('PutObject', key)];
+  if (plain && method === 'DELETE') return [on('DeleteObject', key)];
+  return [on(`unknown ${method} ${url.search}`, key)];
+}
