@@ -2,9 +2,9 @@
 import type { Broker } from '../broker.ts';
 import { checkNative } from '../native/unpack.ts';
 import { checkVersion, inspectsMessages, validatePayload, viewSchemas } from '../schemas/enforce.ts';
+import { MAX_NON_PERSISTENT_MESSAGE_BYTES } from '../subscriptions/broadcast.ts';
 import { checkMessage } from '../wire/check-message.ts';
 import { BrokerError } from '../wire/errors.ts';
-import { MAX_NON_PERSISTENT_BYTES } from '../wire/limits.ts';
 import type { Message } from '../wire/message.ts';
 import { messageBytes } from '../wire/records.ts';
 import { isJsonObject } from '../wire/schema-text.ts';
@@ -41,8 +41,9 @@ export async function admit(
   const stamped = each(messages, (message) => {
     checkMessage(message, nowMs);
     checkClientFields(message);
-    if (!topic.name.persistent) checkNonPersistent(message);
-    return stamp(message, sender, nowMs);
+    const whole = stamp(message, sender, nowMs);
+    if (!topic.name.persistent) checkNonPersistent(whole);
+    return whole;
   });
   const versions = stamped.map((message) =>
     message instanceof BrokerError ? undefined : message.schemaVersion,
@@ -78,11 +79,11 @@ function checkNonPersistent(message: Message): void {
   const unsupported = (what: string): BrokerError =>
     new BrokerError('NotSupported', `A non-persistent topic stores nothing, so it cannot honour ${what}.`);
   if (message.idempotencyKey !== undefined) throw unsupported('idempotencyKey');
-  if (message.deliverAtMs || message.deliverAfterMs) throw unsupported('a delay');
-  if (messageBytes(message) > MAX_NON_PERSISTENT_BYTES) {
+  if (message.deliverAtMs !== undefined) throw unsupported('a delay');
+  if (messageBytes(message) > MAX_NON_PERSISTENT_MESSAGE_BYTES) {
     throw new BrokerError(
       'MessageTooLarge',
-      `A non-persistent message may take ${MAX_NON_PERSISTENT_BYTES} bytes.`,
+      `A non-persistent message may take ${MAX_NON_PERSISTENT_MESSAGE_BYTES} bytes.`,
     );
   }
 }

@@ -194,6 +194,6 @@ function exceptionsOf(outcomes: readonly Outcome[]): ReceiptException[] {
     const error = outcome.error.toBody();
     const explained = explainedBytes < MAX_EXPLANATION_BYTES;
     explainedBytes += Buffer.byteLength(error.message);
-    return [{ at, error: explained ? error : { ...error, message: 'Refused, like others before it.' } }];
+    return [{ at, error: explained ? error : { ...error, message: 'Refused.' } }];
   });
 }

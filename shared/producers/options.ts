@@ -1,9 +1,10 @@
 import * as v from 'valibot';
 import { isReplicatorName } from '../replication/names.ts';
+import { Parameters } from '../sockets/parameters.ts';
 import { fromBase64 } from '../wire/base64.ts';
 import { fromUtf8 } from '../wire/bytes.ts';
 import { BrokerError } from '../wire/errors.ts';
-import { HASHING_SCHEMES } from '../wire/hashing.ts';
+import { HASHING_SCHEMES, type HashingScheme } from '../wire/hashing.ts';
 import { checkClientName, quote } from '../wire/names.ts';
 
 export const ACCESS_MODES = ['Shared', 'Exclusive', 'WaitForExclusive', 'ExclusiveWithFencing'] as const;
@@ -11,61 +12,52 @@ export type AccessMode = (typeof ACCESS_MODES)[number];
 
 export const COMPRESSION_TYPES = ['NONE', 'LZ4', 'ZLIB', 'ZSTD', 'SNAPPY'] as const;
 
-function oneOf<const T extends readonly string[]>(values: T): v.GenericSchema<string, T[number]> {
-  return v.picklist(values, `must be one of ${values.join(', ')}`);
-}
+const ROUTING_MODES = ['SinglePartition', 'RoundRobinPartition', 'CustomPartition'] as const;
 
-function wholeNumber(min: number): v.GenericSchema<string, number> {
-  const message = `must be a whole number, ${min} or more`;
-  return v.pipe(v.string(), v.regex(/^-?\d{1,15}$/, message), v.transform(Number), v.minValue(min, message));
-}
-
-const QUERY = v.object({
-  producerName: v.optional(v.string()),
-  initialSequenceId: v.optional(wholeNumber(-1)),
-  hashingScheme: v.optional(oneOf(HASHING_SCHEMES), 'JavaStringHash'),
-  messageRoutingMode: v.optional(oneOf(['SinglePartition', 'RoundRobinPartition', 'CustomPartition'])),
-  encryptionKeys: v.optional(v.string()),
-
-  // These tune the Java client inside Pulsar's proxy. There is none here, and no message depends on them.
-  sendTimeoutMillis: v.optional(wholeNumber(0)),
-  batchingMaxMessages: v.optional(wholeNumber(0)),
-  batchingMaxPublishDelay: v.optional(wholeNumber(0)),
-  maxPendingMessages: v.optional(wholeNumber(0)),
-  compressionType: v.optional(oneOf(COMPRESSION_TYPES)),
-
-  extension: v.optional(oneOf(['1'])),
-  deduplicate: v.optional(oneOf(['true', 'false', 'policy']), 'false'),
-  replaces: v.optional(v.string()),
-  connectionId: v.optional(v.string()),
-  accessMode: v.optional(oneOf(ACCESS_MODES), 'Shared'),
-  topicEpoch: v.optional(wholeNumber(0)),
-  schemaVersion: v.optional(wholeNumber(0)),
-});
-
-export type ProducerOptions = Readonly<v.InferOutput<typeof QUERY>>;
+// These tune the Java client inside Pulsar's proxy. There is none here, so they are only checked.
+const TUNING = ['sendTimeoutMillis', 'batchingMaxMessages', 'batchingMaxPublishDelay', 'maxPendingMessages'];
 
 const ENCRYPTION_KEYS = v.pipe(
   v.record(v.string(), v.looseObject({ keyValue: v.string() })),
   v.minEntries(1),
 );
 
-export function invalidParameter(why: string): BrokerError {
-  return new BrokerError('InvalidRequest', `Invalid query params: ${why}`);
+export interface ProducerOptions {
+  readonly producerName?: string;
+  readonly initialSequenceId?: number;
+  readonly hashingScheme?: HashingScheme;
+  readonly roundRobin: boolean;
+  /** The keys of a client that encrypts for itself. */
+  readonly encryptionKeys?: unknown;
+  readonly extension: boolean;
+  readonly deduplicate: 'true' | 'false' | 'policy';
+  readonly replaces?: string;
+  /** Over HTTP: the socket that this publish belongs to. */
+  readonly connectionId?: string;
+  readonly accessMode: AccessMode;
+  readonly topicEpoch?: number;
+  readonly schemaVersion?: number;
 }
 
 export function readOptions(query: ReadonlyMap<string, string>): ProducerOptions {
-  const result = v.safeParse(QUERY, Object.fromEntries(query), { abortEarly: true });
-  if (!result.success) {
-    const name = v.getDotPath(result.issues[0]) ?? '';
-    throw invalidParameter(`${name} ${result.issues[0].message}, not ${quote(query.get(name) ?? '')}`);
-  }
-  try {
-    if (result.output.producerName !== undefined) checkProducerName(result.output.producerName);
-  } catch (error) {
-    throw invalidParameter((error as Error).message);
-  }
-  return result.output;
+  const parameters = new Parameters(query);
+  for (const name of TUNING) parameters.integer(name);
+  parameters.choice('compressionType', COMPRESSION_TYPES);
+  parameters.parsed('producerName', checkProducerName);
+  return {
+    producerName: parameters.text('producerName'),
+    initialSequenceId: parameters.integer('initialSequenceId', -1),
+    hashingScheme: parameters.choice('hashingScheme', HASHING_SCHEMES),
+    roundRobin: parameters.choice('messageRoutingMode', ROUTING_MODES) === 'RoundRobinPartition',
+    encryptionKeys: parameters.parsed('encryptionKeys', readEncryptionKeys),
+    extension: parameters.choice('extension', ['1']) !== undefined,
+    deduplicate: parameters.choice('deduplicate', ['true', 'false', 'policy']) ?? 'false',
+    replaces: parameters.text('replaces'),
+    connectionId: parameters.text('connectionId'),
+    accessMode: parameters.choice('accessMode', ACCESS_MODES) ?? 'Shared',
+    topicEpoch: parameters.integer('topicEpoch', 0, 2 ** 48),
+    schemaVersion: parameters.integer('schemaVersion'),
+  };
 }
 
 export function checkProducerName(name: string): void {
@@ -75,17 +67,17 @@ export function checkProducerName(name: string): void {
   }
 }
 
-/** The keys of a client that encrypts for itself. Bare key names would ask the broker to encrypt. */
-export function readEncryptionKeys({ encryptionKeys }: ProducerOptions): unknown {
-  if (encryptionKeys === undefined || encryptionKeys === '') return undefined;
+function readEncryptionKeys(text: string): unknown {
+  if (text === '') return undefined;
   try {
     // A client that did not percent-encode its base64 has had each `+` read as a space.
-    const keys: unknown = JSON.parse(fromUtf8(fromBase64(encryptionKeys.replaceAll(' ', '+'))) ?? '');
+    const keys: unknown = JSON.parse(fromUtf8(fromBase64(text.replaceAll(' ', '+'))) ?? '');
     v.parse(ENCRYPTION_KEYS, keys);
     return keys;
   } catch {
-    throw invalidParameter(
-      'encryptionKeys with key names asks the broker to encrypt, and it holds no keys. ' +
+    throw new BrokerError(
+      'NotSupported',
+      'bare key names ask the broker to encrypt, and it holds no keys. ' +
         'Encrypt in the client, and give base64 of {"name":{"keyValue":"…","metadata":{}}}.',
     );
   }

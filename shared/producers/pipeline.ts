@@ -89,7 +89,8 @@ export async function publish(broker: Broker, target: Target, publication: Publi
     return { kind: 'stored', id };
   });
   const announce = async (dispatch: 'here' | 'queue'): Promise<void> => {
-    if (result && entry) await notifyAppend(broker, topic, partition, { head: result.head, entry }, dispatch);
+    // Also for duplicates: the invocation that stored them may have died before it rang.
+    if (result !== undefined) await notifyAppend(broker, topic, partition, result, dispatch);
   };
   return { topic, outcomes, announce };
 }

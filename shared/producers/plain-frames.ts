@@ -1,5 +1,6 @@
 /** Pulsar's producer frames. */
 import * as v from 'valibot';
+import { plainError } from '../sockets/reply.ts';
 import { fromBase64 } from '../wire/base64.ts';
 import { utf8Length } from '../wire/bytes.ts';
 import { BrokerError } from '../wire/errors.ts';
@@ -16,9 +17,9 @@ const BROKER_FAILURE = 8;
 
 /** A frame that is refused for its form, with Pulsar's code for that. */
 export class FrameError extends BrokerError {
-  readonly pulsarCode: number;
+  readonly pulsarCode: typeof BAD_JSON | typeof BAD_PAYLOAD;
 
-  constructor(pulsarCode: number, message: string) {
+  constructor(pulsarCode: typeof BAD_JSON | typeof BAD_PAYLOAD, message: string) {
     super('InvalidRequest', message);
     this.pulsarCode = pulsarCode;
   }
@@ -160,8 +161,6 @@ export function plainReceipt(id: MessageId, context: string | undefined): object
 
 /** Pulsar gives code 8 for every failure of the broker's, so the cause's own name starts the text. */
 export function plainFailure(error: BrokerError, context: string | undefined): object {
-  const own = error instanceof FrameError;
-  const result = `send-error:${own ? error.pulsarCode : BROKER_FAILURE}`;
-  const errorMsg = own ? error.message : `${error.code}: ${error.message}`;
-  return { result, errorMsg, context, errorCode: 0, schemaVersion: 0 };
+  if (error instanceof FrameError) return plainError(error.pulsarCode, error.message, context);
+  return plainError(BROKER_FAILURE, `${error.code}: ${error.message}`, context);
 }

@@ -2,8 +2,9 @@
 import type { Broker } from '../broker.ts';
 import type { CacheSpec } from '../caches.ts';
 import type { Topic } from '../catalog/types.ts';
-import { mapAll } from '../concurrency.ts';
+import { all, mapAll } from '../concurrency.ts';
 import type { Key } from '../ports.ts';
+import { dropLinks } from '../replication/links.ts';
 import { ABSENT, equals, keyOf, queryAll } from '../table.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { fullName, quote } from '../wire/names.ts';
@@ -144,5 +145,5 @@ export async function dropProducers(broker: Broker, topic: Topic): Promise<void>
   const why = new BrokerError('TopicNotFound', `Topic ${fullName(topic.name)} has been deleted.`);
   const producers = items.flatMap((item) => (item.sk.startsWith(PREFIX) && presence.producerIn(item)) || []);
   await mapAll(producers, (producer) => presence.expel(broker, producer, why));
-  await broker.table.deleteMany(items.map(keyOf));
+  await all([broker.table.deleteMany(items.map(keyOf)), dropLinks(broker, topic)]);
 }

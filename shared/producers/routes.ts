@@ -1,12 +1,13 @@
 import * as v from 'valibot';
 import type { Broker } from '../broker.ts';
 import { integer, json, jsonBody, TOPIC, type Call, type Reply, type Route } from '../http/route.ts';
+import { invalidParameter } from '../sockets/parameters.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { partitionName, splitPartition } from '../wire/names.ts';
 import { checkShared, epochOf } from './access.ts';
 import { publishBatch, readRequest, welcome, type Source } from './batch-frames.ts';
 import { checkOpen } from './connect.ts';
-import { invalidParameter, readOptions, type ProducerOptions } from './options.ts';
+import { readOptions, type ProducerOptions } from './options.ts';
 import { restProduce } from './rest.ts';
 import { withTarget, type Target } from './target.ts';
 

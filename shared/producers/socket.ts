@@ -5,6 +5,7 @@ import { findTopic } from '../catalog/topics.ts';
 import { all } from '../concurrency.ts';
 import { reportFailure } from '../failures.ts';
 import { viewSchemas } from '../schemas/enforce.ts';
+import { invalidParameter } from '../sockets/parameters.ts';
 import { closeWith, reply } from '../sockets/reply.ts';
 import type { Session } from '../sockets/session.ts';
 import { hasCode } from '../wire/errors.ts';
@@ -16,7 +17,7 @@ import { admit } from './admit.ts';
 import { publishBatch, readRequest, welcome, type Source } from './batch-frames.ts';
 import { checkOpen, join, leave } from './connect.ts';
 import { byPolicy, refuseUnhonoured, requiredPartition } from './deduplication.ts';
-import { invalidParameter, readEncryptionKeys, readOptions, type ProducerOptions } from './options.ts';
+import { readOptions, type ProducerOptions } from './options.ts';
 import { publish, type Published } from './pipeline.ts';
 import { contextOf, parseFrame, plainFailure, plainReceipt, readPlainMessage } from './plain-frames.ts';
 import { homePartitionOf } from './registry.ts';
@@ -37,8 +38,8 @@ function producerNameOf(broker: Broker, session: Session, options: ProducerOptio
 export async function connectProducer(broker: Broker, session: Session, name: TopicName): Promise<void> {
   await authorize(broker, session.principal, 'produce', name, { fresh: true });
   const options = readOptions(session.query);
-  const extension = options.extension !== undefined;
-  if (readEncryptionKeys(options) !== undefined && extension) {
+  const { extension } = options;
+  if (options.encryptionKeys !== undefined && extension) {
     throw invalidParameter(
       'encryptionKeys is for plain sockets. With extension=1, each record has its encryptionContext.',
     );
@@ -87,8 +88,7 @@ export async function handleProducerFrame(
   body: string,
 ): Promise<void> {
   const extension = session.query.has('extension');
-  const send = (frame: object): Promise<unknown> =>
-    reply(broker, session.connectionId, frame).catch(report('reply to a producer'));
+  const send = (frame: object): Promise<boolean> => reply(broker, session.connectionId, frame);
   const report = (doing: string) => (error: unknown) =>
     reportFailure(broker, error, doing, { topic: fullName(name), connectionId: session.connectionId });
   let context: string | undefined;
@@ -160,7 +160,7 @@ async function answerPlain(
 ): Promise<Answer> {
   if (json.type === 'heartbeat' && json.payload === undefined) return { frame: { type: 'heartbeat' } };
   const options = readOptions(session.query);
-  const sent = readPlainMessage(json, readEncryptionKeys(options));
+  const sent = readPlainMessage(json, options.encryptionKeys);
   return onTarget(broker, session, name, async (target) => {
     const source = sourceOf(broker, session, target, options);
     const message = await withoutUnsetVersion(broker, target, sent);
@@ -201,7 +201,7 @@ async function keylessPartition(
   options: ProducerOptions,
 ): Promise<number> {
   const { connectionId } = session;
-  if (options.messageRoutingMode !== 'RoundRobinPartition') {
+  if (!options.roundRobin) {
     return homePartitionOf(broker, topic, producerNameOf(broker, session, options), connectionId);
   }
   // Each process takes its own turns, from a random start.

@@ -18,7 +18,7 @@ export interface Admission {
   /** False allows only a schema that is registered already. */
   readonly mayAdd?: boolean;
   /** Another cluster's schema is kept even if it is incompatible, since messages that need it exist. */
-  readonly replicated?: 'live' | 'deleted';
+  readonly replicated?: 'current' | 'outdated';
 }
 
 /** The version of this schema, which is added if it is new and compatible. */
@@ -44,7 +44,7 @@ export async function registerSchema(
     if (why !== undefined && replicated === undefined) throw incompatible(strategy, why);
     checkRoom(history, info);
     const { type, properties } = info;
-    const aside = why !== undefined || replicated === 'deleted';
+    const aside = why !== undefined || replicated === 'outdated';
     const schema = { type, schema: withoutByteOrderMark(info.schema), properties, fingerprint, aside };
     if (await putVersion(broker, topic, history.nextVersion, schema)) return history.nextVersion;
   }

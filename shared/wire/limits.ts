@@ -36,6 +36,3 @@ export const MAX_CLIENT_NAME_BYTES = 256;
 
 /** A `context` comes back in the reply, which must fit a frame. */
 export const MAX_CONTEXT_BYTES = 4 * 1024;
-
-/** Nothing is stored that a consumer could fetch, so in base64 and JSON the message must fit one post. */
-export const MAX_NON_PERSISTENT_BYTES = 64 * 1024;

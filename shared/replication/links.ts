@@ -1,0 +1,38 @@
+/**
+ * How far each incoming stream has got. The log's producer marks make the append itself exactly once, but
+ * they expire, and an outage can last longer. This item is written after the append and stays.
+ */
+import type { Broker } from '../broker.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import type { Partition } from '../log/types.ts';
+import { ABSENT, anyOf, assertReadable, FORMAT_VERSION, keyOf, queryAll } from '../table.ts';
+
+function linksKey({ topicId, number }: Partition): string {
+  return `prod#${topicId}#${number}`;
+}
+
+export async function readLink(broker: Broker, partition: Partition, stream: string): Promise<number> {
+  const item = await broker.table.get({ pk: linksKey(partition), sk: stream });
+  if (item === undefined) return -1;
+  assertReadable(item);
+  return item.storedThrough as number;
+}
+
+export async function raiseLink(
+  broker: Broker,
+  partition: Partition,
+  stream: string,
+  storedThrough: number,
+): Promise<void> {
+  const item = { pk: linksKey(partition), sk: stream, v: FORMAT_VERSION, storedThrough };
+  await broker.table.put(item, anyOf(ABSENT, { kind: '<', name: 'storedThrough', value: storedThrough }));
+}
+
+export async function dropLinks(broker: Broker, topic: Topic): Promise<void> {
+  const items = await mapAll(partitionsOf(topic), (partition) =>
+    queryAll(broker.table, { pk: linksKey(partition) }),
+  );
+  await broker.table.deleteMany(items.flat().map(keyOf));
+}
