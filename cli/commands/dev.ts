@@ -1,0 +1,149 @@
+import type { KeyObject } from 'node:crypto';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { BrokerSettings } from '../../infra/local/environment.ts';
+import { CliError, EXIT, UsageError } from '../errors.ts';
+import { printNote, printText, withExamples } from '../output.ts';
+import { countBetween, parseDuration, parseList } from '../units.ts';
+
+const DEFAULT_BINARY_PORT = 6650;
+// Below this the schedules would keep a core busy; above it a timer would overflow.
+const MIN_TICK_MS = 100;
+const MAX_TICK_MS = 86_400_000;
+
+interface DevFlags {
+  readonly port: number;
+  readonly binaryPort: number | 'off';
+  readonly dataDir: string;
+  readonly cluster: string;
+  readonly secretKey?: string;
+  readonly publicKey?: string;
+  readonly superUser?: string[];
+  readonly corsOrigin?: string[];
+  readonly tick?: number;
+  readonly fsync?: boolean;
+  readonly verbose?: boolean;
+}
+
+interface Proxy {
+  readonly port: number;
+  close(): Promise<void>;
+}
+
+const parsePort = countBetween(0, 65_535);
+
+function parseTick(text: string): number {
+  const ms = parseDuration(text);
+  if (ms < MIN_TICK_MS || ms > MAX_TICK_MS) throw new InvalidArgumentError('Expected 0.1 to 86400 seconds.');
+  return ms / 1000;
+}
+
+async function settingsOf(flags: DevFlags): Promise<BrokerSettings> {
+  const { checkEntityName } = await import('../../shared/wire/names.ts');
+  const { readPairKey, readSecretKey } = await import('../admin/keys.ts');
+  checkEntityName('cluster', flags.cluster);
+  const authenticates = flags.secretKey !== undefined || flags.publicKey !== undefined;
+  if (flags.superUser !== undefined && !authenticates) {
+    throw new UsageError('--super-user needs --secret-key or --public-key: an open broker has no roles.');
+  }
+  if (authenticates && !flags.superUser?.length) {
+    printNote('No --super-user was named, so only roles that already have grants will be admitted.');
+  }
+  const secret = flags.secretKey === undefined ? undefined : await readSecretKey(flags.secretKey);
+  const pair = flags.publicKey === undefined ? undefined : await readPairKey('public', flags.publicKey);
+  return {
+    cluster: flags.cluster,
+    secretKey: secret?.key as Uint8Array | undefined,
+    publicKey: (pair?.key as KeyObject | undefined)?.export({ type: 'spki', format: 'der' }),
+    superUsers: flags.superUser,
+    tickSeconds: flags.tick,
+  };
+}
+
+async function startBinaryPort(url: string, port: number, verbose?: boolean): Promise<Proxy> {
+  const { startProxy } = await import('../../proxy/server.ts');
+  try {
+    return await startProxy({ url, port, log: verbose ? printNote : undefined });
+  } catch (cause) {
+    const { code, syscall } = cause as NodeJS.ErrnoException;
+    if (syscall !== 'listen') throw cause;
+    const problem = code === 'EADDRINUSE' ? 'is in use' : `cannot be used (${code})`;
+    throw new CliError(
+      `Port ${port} on 127.0.0.1 ${problem}. Choose another with --binary-port, or say off.`,
+    );
+  }
+}
+
+/** A terminal's Ctrl-C can arrive twice through npm, so later signals change nothing. */
+function stopSignal(): Promise<void> {
+  return new Promise((resolve) => {
+    for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => resolve());
+  });
+}
+
+async function runDev(flags: DevFlags): Promise<void> {
+  const settings = await settingsOf(flags);
+  const { startLocalBroker } = await import('../../infra/local/broker.ts');
+  const { consoleSink } = await import('../../infra/local/console-log.ts');
+  const { ENV } = await import('../../shared/settings.ts');
+  const stopped = stopSignal();
+  let proxy: Proxy | undefined;
+  const broker = await startLocalBroker({
+    ...settings,
+    port: flags.port,
+    dataDir: flags.dataDir,
+    fsync: flags.fsync,
+    env: { ...process.env, ...(flags.corsOrigin && { [ENV.corsOrigins]: JSON.stringify(flags.corsOrigin) }) },
+    logSink: consoleSink((text) => process.stderr.write(text), flags.verbose),
+    async onListening(url) {
+      if (flags.binaryPort === 'off') return {};
+      proxy = await startBinaryPort(url, flags.binaryPort, flags.verbose);
+      return { [ENV.binaryUrl]: `pulsar://127.0.0.1:${proxy.port}` };
+    },
+  }).catch(async (error: unknown) => {
+    await proxy?.close();
+    throw error;
+  });
+
+  const open = settings.secretKey === undefined && settings.publicKey === undefined;
+  printText(`Geminga is ready at ${broker.url}`);
+  if (proxy) printText(`  Pulsar clients  pulsar://127.0.0.1:${proxy.port}`);
+  printText(`  Data folder     ${broker.dataDir}`);
+  printText(`  Authentication  ${open ? 'off, for this machine only' : 'on'}`);
+
+  await stopped;
+  await proxy?.close();
+  await broker.close();
+  // An invocation that outlived the grace may still hold timers.
+  process.exit(EXIT.ok);
+}
+
+export function register(program: Command): void {
+  const command = program
+    .command('dev')
+    .description('Run a broker on this machine, with its data in a folder.')
+    .option('--port <port>', 'for WebSocket and HTTP; 0 takes a free one', parsePort, 8080)
+    .option<number | 'off'>(
+      '--binary-port <port|off>',
+      "for Pulsar's official clients",
+      (text) => (text === 'off' ? 'off' : parsePort(text)),
+      DEFAULT_BINARY_PORT,
+    )
+    .option('--data-dir <folder>', 'where messages are kept', '.geminga')
+    .option('--cluster <name>', "this cluster's name", 'standalone')
+    .option('--secret-key <file>', 'turn authentication on, with this signing key')
+    .addOption(
+      new Option('--public-key <file>', 'turn it on with a public key instead').conflicts('secretKey'),
+    )
+    .option('--super-user <role>', 'a role that may do everything; repeat for more', parseList)
+    .option('--cors-origin <origin>', 'a web origin that may call the HTTP API; repeat for more', parseList)
+    .option('--tick <seconds>', 'run every schedule at this period, and shorten graces to match', parseTick)
+    .option('--fsync', 'wait for the disk on every write, so that receipts survive a power cut')
+    .option('--verbose', 'print every log record, not only warnings and errors')
+    .action(runDev);
+  withExamples(
+    command,
+    'dev',
+    'dev --port 8081 --binary-port off --data-dir /tmp/east',
+    'dev --secret-key secret.key --super-user admin',
+  );
+}

@@ -1,0 +1,191 @@
+import { join, resolve } from 'node:path';
+import { setTimeout as delay } from 'node:timers/promises';
+import { ENDPOINT_SUFFIXES } from '../../shared/aws/clients.ts';
+import type { AwsRuntimeOptions } from '../../shared/aws/runtime.ts';
+import { type LogSink, redactingLog } from '../../shared/aws/telemetry.ts';
+import { ENV, type Environment, readSettings } from '../../shared/settings.ts';
+import { consoleSink } from './console-log.ts';
+import { type BrokerSettings, functionEnvironment, isOpen } from './environment.ts';
+import { StartError } from './errors.ts';
+import { type Faults, injectFaults } from './faults.ts';
+import { GATEWAY_LIMITS, type GatewayLimits } from './gateway/connection.ts';
+import { FrontDoor } from './gateway/front-door.ts';
+import { movePathToQuery, type Rewrite } from './gateway/rewrite.ts';
+import { SocketApi } from './gateway/socket-api.ts';
+import { Functions, type Handlers } from './lambda.ts';
+import { Background } from './limiter.ts';
+import { LocalQueue } from './queue.ts';
+import { startSchedules } from './schedules.ts';
+import {
+  inProcess,
+  type Interceptor,
+  type LocalServiceName,
+  LOOPBACK,
+  serve,
+  type Service,
+} from './service.ts';
+import { embeddedBucket } from './stores/bucket.ts';
+import { prepareDataFolder } from './stores/data-folder.ts';
+import { Database } from './stores/database.ts';
+import { ObjectFiles } from './stores/object-files.ts';
+import { findOutsideStores, prepareOutsideStores } from './stores/outside.ts';
+import { embeddedTable } from './stores/table.ts';
+
+// For each function. One process gains nothing from more, and every invocation would be slower.
+const DEFAULT_CONCURRENCY = 128;
+// What is still running by then is cut off, which is as safe as a crash.
+const SHUTDOWN_GRACE_MS = 5_000;
+
+export interface LocalBrokerOptions extends BrokerSettings {
+  readonly dataDir: string;
+  /** 0 takes a free one. */
+  readonly port: number;
+  /** Makes every table write wait for the device. */
+  readonly fsync?: boolean;
+  /** The user's environment, for other stores and for the settings that have no flag. */
+  readonly env?: Environment;
+  /** @default warnings and errors on standard error */
+  readonly logSink?: LogSink;
+  /** Runs once the address is known and before any handler exists. It returns more variables for them. */
+  readonly onListening?: (url: string) => Promise<Environment>;
+  /** `awsRuntime(runtime)` reaches the stand-ins with no socket. @default the handlers in functions/ */
+  readonly handlers?: (env: Environment, runtime: AwsRuntimeOptions) => Handlers | Promise<Handlers>;
+  /** @default 'local' */
+  readonly stage?: string;
+  readonly rewrite?: Rewrite;
+  /** Also serves the stand-ins on loopback, and names them in the handlers' `AWS_ENDPOINT_URL_*`. */
+  readonly serveStores?: boolean;
+  readonly intercept?: Interceptor;
+  readonly limits?: Partial<GatewayLimits>;
+  readonly concurrency?: number;
+  readonly faults?: Faults;
+}
+
+export interface LocalBroker {
+  readonly url: string;
+  readonly port: number;
+  readonly dataDir: string;
+  readonly faults: Faults;
+  /** The handlers' environment and request handlers. */
+  readonly runtime: AwsRuntimeOptions & { readonly env: Environment };
+  /** The open connections, oldest first. */
+  connectionIds(): string[];
+  /** Closes every socket with 1012, lets `$disconnect` run, and closes the stores. */
+  close(): Promise<void>;
+}
+
+type Cleanup = () => void | Promise<void>;
+
+async function defaultHandlers(_env: Environment, runtime: AwsRuntimeOptions): Promise<Handlers> {
+  return (await import('./handlers.ts')).brokerHandlers(runtime);
+}
+
+function checkedSettings(env: Environment): ReturnType<typeof readSettings> {
+  try {
+    return readSettings(env);
+  } catch (cause) {
+    throw new StartError(`A GEMINGA_ variable is wrong: ${(cause as Error).message}`, { cause });
+  }
+}
+
+async function assemble(
+  options: LocalBrokerOptions,
+  cleanups: Cleanup[],
+): Promise<Omit<LocalBroker, 'close'>> {
+  const { env: userEnv = {}, stage = 'local', faults = {}, concurrency = DEFAULT_CONCURRENCY } = options;
+  const dataDir = resolve(options.dataDir);
+  let sink: LogSink | undefined = options.logSink ?? consoleSink((text) => process.stderr.write(text));
+  const logSink: LogSink = (record) => sink?.(record);
+  const log = redactingLog(logSink, 'local');
+  const background = new Background((error) => log.error('The local runtime failed', { error }));
+
+  const outside = findOutsideStores(userEnv);
+  await prepareDataFolder(dataDir);
+  const database = await Database.open(dataDir, options.fsync ?? false);
+  cleanups.push(() => database.close());
+  const files = await ObjectFiles.open(join(dataDir, 'bucket'));
+
+  const door = new FrontDoor(isOpen(options), background);
+  const port = await door.listen(options.port);
+  cleanups.push(() => {
+    door.stopListening();
+    door.dropConnections();
+  });
+  const url = `http://${LOOPBACK}:${port}`;
+  const env = {
+    ...functionEnvironment(options, { url, stage, outside }, userEnv),
+    ...(await options.onListening?.(url)),
+  };
+  const { timing } = checkedSettings(env);
+  await prepareOutsideStores(outside, env);
+
+  const queue = new LocalQueue(database, background, log);
+  const standIns: [LocalServiceName, Service | false][] = [
+    ['table', !outside.table && embeddedTable(database, env[ENV.table] as string)],
+    ['bucket', !outside.bucket && embeddedBucket(files, env[ENV.bucket] as string)],
+    ['queue', queue.service],
+    ['gateway', (request) => sockets.service(request)],
+  ];
+  const { intercept } = options;
+  const withFaults = injectFaults(faults);
+  const requestHandlers: AwsRuntimeOptions['requestHandlers'] = {};
+  for (const [name, standIn] of standIns) {
+    if (!standIn) continue;
+    const faulty: Service = (request) => withFaults(request, standIn);
+    const service: Service = intercept ? (request) => intercept(request, faulty) : faulty;
+    requestHandlers[name] = inProcess(name, service);
+    if (!options.serveStores) continue;
+    const served = await serve(name, service);
+    cleanups.push(() => served.close());
+    env[`AWS_ENDPOINT_URL_${ENDPOINT_SUFFIXES[name]}`] = served.url;
+    if (name === 'gateway') env[ENV.connectionsUrl] = `${served.url}/${stage}`;
+  }
+
+  const runtime = { env, requestHandlers, logSink, metrics: { record() {} } };
+  const handlers = await (options.handlers ?? defaultHandlers)(env, runtime);
+  const functions = new Functions(handlers, { timeoutMs: timing.invocationMs, concurrency }, log);
+  const limits = { ...GATEWAY_LIMITS, ...options.limits };
+  const rewrite = options.rewrite ?? movePathToQuery(stage);
+  const sockets: SocketApi = new SocketApi({
+    functions,
+    background,
+    limits,
+    faults,
+    database,
+    stage,
+    rewrite,
+  });
+
+  await queue.start(functions);
+  const stopSchedules = startSchedules(functions, timing, background);
+  cleanups.push(async () => {
+    door.stopListening();
+    stopSchedules();
+    queue.stop();
+    sockets.stop();
+    await Promise.race([background.idle(), delay(SHUTDOWN_GRACE_MS, undefined, { ref: false })]);
+    // Whatever is left fails on the closed stores, which is no news.
+    sink = undefined;
+  });
+  await sockets.recover();
+  door.apis = { functions, sockets };
+  return { url, port, dataDir, faults, runtime, connectionIds: () => sockets.connectionIds };
+}
+
+/** The deployed handlers behind stand-ins for API Gateway, SQS and the schedules, on embedded stores. */
+export async function startLocalBroker(options: LocalBrokerOptions): Promise<LocalBroker> {
+  // The SDK's versions are pinned to ones that support this Node, so its warning is only noise.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+  const cleanups: Cleanup[] = [];
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> =>
+    (closing ??= (async () => {
+      for (const cleanup of cleanups.reverse()) await cleanup();
+    })());
+  try {
+    return { ...(await assemble(options, cleanups)), close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

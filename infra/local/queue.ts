@@ -1,0 +1,120 @@
+import { createHash, randomUUID } from 'node:crypto';
+import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
+import { MAX_DELAY_SECONDS } from '../../shared/aws/queue.ts';
+import type { Log } from '../../shared/ports.ts';
+import { ACCOUNT_ID, type Functions, REGION } from './lambda.ts';
+import type { Background } from './limiter.ts';
+import { errorResponse, jsonResponse, operationOf, type Service } from './service.ts';
+import type { Database } from './stores/database.ts';
+
+const PREFIX = 'queue/';
+// SQS's limit.
+const MAX_BODY_BYTES = 1024 * 1024;
+// Where a deployed queue would move the message to its dead-letter queue.
+const MAX_RECEIVES = 5;
+// Doubled for each failure. SQS would wait out the whole visibility timeout.
+const FIRST_REDELIVERY_MS = 1_000;
+
+interface QueuedMessage {
+  readonly body: string;
+  readonly sentAtMs: number;
+  readonly dueAtMs: number;
+}
+
+function md5(text: string): string {
+  return createHash('md5').update(text).digest('hex');
+}
+
+/** SQS and its event source mapping. A message stays on disk until the timer function has handled it. */
+export class LocalQueue {
+  readonly #database: Database;
+  readonly #background: Background;
+  readonly #log: Log;
+  readonly #timers = new Set<NodeJS.Timeout>();
+  #functions: Functions | undefined;
+
+  constructor(database: Database, background: Background, log: Log) {
+    this.#database = database;
+    this.#background = background;
+    this.#log = log;
+  }
+
+  readonly service: Service = async (request) => {
+    if (operationOf(request) !== 'SendMessage') {
+      return errorResponse(400, 'UnsupportedOperation', 'The local queue supports only SendMessage');
+    }
+    const { MessageBody: body = '', DelaySeconds: seconds = 0 } = JSON.parse(request.body.toString()) as {
+      MessageBody?: string;
+      DelaySeconds?: number;
+    };
+    if (!Number.isInteger(seconds) || seconds < 0 || seconds > MAX_DELAY_SECONDS) {
+      return errorResponse(400, 'InvalidParameterValue', `DelaySeconds must be 0 to ${MAX_DELAY_SECONDS}`);
+    }
+    if (body === '' || Buffer.byteLength(body) > MAX_BODY_BYTES) {
+      return errorResponse(400, 'InvalidParameterValue', `The body must have 1 to ${MAX_BODY_BYTES} bytes`);
+    }
+    const id = randomUUID();
+    const message: QueuedMessage = { body, sentAtMs: Date.now(), dueAtMs: Date.now() + seconds * 1000 };
+    await this.#database.write(PREFIX + id, JSON.stringify(message));
+    this.#arm(id, message, 1);
+    return jsonResponse(200, { MessageId: id, MD5OfMessageBody: md5(body) });
+  };
+
+  /** Starts delivery, also of what an earlier run left. Call it before any handler runs. */
+  async start(functions: Functions): Promise<void> {
+    const left = await this.#database.readAll<QueuedMessage>(PREFIX);
+    this.#functions = functions;
+    for (const [id, message] of left) this.#arm(id, message, 1);
+  }
+
+  /** What is sent from now on waits for the next start. */
+  stop(): void {
+    this.#functions = undefined;
+    for (const timer of this.#timers) clearTimeout(timer);
+  }
+
+  #arm(id: string, message: QueuedMessage, receive: number): void {
+    const functions = this.#functions;
+    if (functions === undefined) return;
+    const timer = setTimeout(
+      () => {
+        this.#timers.delete(timer);
+        // Node's timers can fire a millisecond early by the wall clock.
+        if (Date.now() < message.dueAtMs) this.#arm(id, message, receive);
+        else this.#background.add(this.#deliver(functions, id, message, receive));
+      },
+      Math.max(0, message.dueAtMs - Date.now()),
+    );
+    this.#timers.add(timer);
+  }
+
+  async #deliver(functions: Functions, id: string, message: QueuedMessage, receive: number): Promise<void> {
+    const record: SQSRecord = {
+      messageId: id,
+      receiptHandle: randomUUID(),
+      body: message.body,
+      md5OfBody: md5(message.body),
+      attributes: {
+        ApproximateReceiveCount: String(receive),
+        ApproximateFirstReceiveTimestamp: String(Date.now()),
+        SentTimestamp: String(message.sentAtMs),
+        SenderId: ACCOUNT_ID,
+      },
+      messageAttributes: {},
+      eventSource: 'aws:sqs',
+      eventSourceARN: `arn:aws:sqs:${REGION}:${ACCOUNT_ID}:timers`,
+      awsRegion: REGION,
+    };
+    const failed = await functions.invoke<SQSBatchResponse>('timer', { Records: [record] }).then(
+      (reply) => (reply?.batchItemFailures?.length ?? 0) > 0,
+      () => true,
+    );
+    if (failed && receive < MAX_RECEIVES) {
+      const dueAtMs = Date.now() + FIRST_REDELIVERY_MS * 2 ** (receive - 1);
+      return this.#arm(id, { ...message, dueAtMs }, receive + 1);
+    }
+    if (failed)
+      this.#log.error(`A timer failed ${MAX_RECEIVES} times and was dropped`, { job: message.body });
+    await this.#database.write(PREFIX + id, undefined);
+  }
+}

@@ -1,0 +1,40 @@
+import { randomUUID } from 'node:crypto';
+import { MAX_CLOCK_SKEW_MS, type Timing } from '../../shared/settings.ts';
+import { ACCOUNT_ID, type FunctionName, type Functions, REGION } from './lambda.ts';
+import type { Background } from './limiter.ts';
+
+function scheduledEvent(): object {
+  return {
+    version: '0',
+    id: randomUUID(),
+    'detail-type': 'Scheduled Event',
+    source: 'aws.events',
+    account: ACCOUNT_ID,
+    time: new Date().toISOString(),
+    region: REGION,
+    resources: [],
+    detail: {},
+  };
+}
+
+/** Runs the scheduled functions, and returns what stops them. */
+export function startSchedules(functions: Functions, timing: Timing, background: Background): () => void {
+  const running = new Set<FunctionName>();
+  function run(name: FunctionName): void {
+    // With a short tick, slow runs would otherwise pile up.
+    if (running.has(name)) return;
+    running.add(name);
+    const invoked = functions.invoke(name, scheduledEvent()).catch(() => {});
+    background.add(invoked.finally(() => running.delete(name)));
+  }
+
+  run('sweeper');
+  const timers = [
+    // The leases that a killed broker held have run out by then.
+    setTimeout(run, timing.leaseMs + MAX_CLOCK_SKEW_MS, 'sweeper'),
+    setInterval(run, timing.sweepMs, 'sweeper'),
+    setInterval(run, timing.offloadMs, 'offloader'),
+    setInterval(run, timing.offloadMs, 'monitor'),
+  ];
+  return () => timers.forEach((timer) => clearTimeout(timer));
+}

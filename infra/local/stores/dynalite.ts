@@ -1,0 +1,61 @@
+/** The parts of dynalite that we run on our own store. They are internals, so its version is pinned. */
+import { createRequire } from 'node:module';
+
+export type Callback<T = unknown> = (error?: Error | null, result?: T) => void;
+export type WireItem = Record<string, Record<string, unknown>>;
+
+export interface Refusal extends Error {
+  readonly statusCode?: number;
+  readonly body: object;
+}
+
+export interface Request {
+  readonly TableName?: string;
+  readonly IndexName?: string;
+  readonly ExclusiveStartKey?: WireItem;
+  readonly _updates?: { sections: { type: string; path: (string | number)[]; val?: unknown }[] };
+}
+
+interface Validation {
+  readonly types: object;
+  readonly custom?: unknown;
+}
+
+const load = createRequire(import.meta.url);
+
+export const db = load('dynalite/db/index.js') as {
+  createKey(item: WireItem, table: object): string;
+  itemSize(item: WireItem): number;
+  validationError(message: string): Refusal;
+};
+
+const validations = load('dynalite/validations/index.js') as {
+  checkTypes(body: unknown, types: object): Request;
+  checkValidations(request: Request, types: object, custom: unknown, store: object): void;
+};
+
+export interface Operation {
+  /** Throws a `Refusal`. */
+  parse(body: unknown, store: object): Request;
+  run(store: object, request: Request, callback: Callback<object>): void;
+}
+
+function operation(name: string): Operation {
+  const file = `${name.charAt(0).toLowerCase()}${name.slice(1)}.js`;
+  const { types, custom } = load(`dynalite/validations/${file}`) as Validation;
+  return {
+    parse(body, store) {
+      const request = validations.checkTypes(body, types);
+      validations.checkValidations(request, types, custom, store);
+      return request;
+    },
+    run: load(`dynalite/actions/${file}`) as Operation['run'],
+  };
+}
+
+/** All that the broker uses. It has no scans, transactions or time to live. */
+export const OPERATIONS: ReadonlyMap<string, Operation> = new Map(
+  ['GetItem', 'BatchGetItem', 'PutItem', 'UpdateItem', 'DeleteItem', 'BatchWriteItem', 'Query'].map(
+    (name) => [name, operation(name)],
+  ),
+);
