@@ -34,6 +34,9 @@ export interface Member {
   /** The most messages that it may hold unacknowledged, over all its cursors. Not used in pull mode. */
   readonly window: number;
   readonly pull?: boolean;
+  /** It needs only the `read` action. */
+  readonly reader?: boolean;
+  readonly byPattern?: boolean;
   /** Set if it joined by a partition's own name. */
   readonly onlyPartition?: number;
   /** Set on a multi-topic socket: how many cursors the connection has on other topics. */
@@ -43,6 +46,11 @@ export interface Member {
   readonly nackBackoff?: { readonly multiplier: number; readonly maxDelayMs: number };
   readonly deadLetter?: DeadLetterPolicy;
   readonly strictKeyOrder?: boolean;
+  /** Key_Shared: it takes the keys whose hash modulo 65536 lies in these inclusive ranges. */
+  readonly keyHashRanges?: readonly (readonly [number, number])[];
+  readonly allowOutOfOrderDelivery?: boolean;
+  /** The member whose messages it takes over. */
+  readonly replaces?: string;
   readonly readCompacted?: boolean;
   readonly heartbeatMs?: number;
   /** Which frames it gets: Pulsar's, the extension's, or those with official clients' entries left whole. */
@@ -55,10 +63,11 @@ export interface Member {
 /** `lost` is a connection found gone with no word on how it ended. */
 export type DepartureReason = 'closed' | 'crashed' | 'lost';
 
-export interface Departure {
+/** With what is needed to honour a nack that the departure overtook. */
+export interface Departure extends Pick<Member, 'deadLetter' | 'nackDelayMs' | 'nackBackoff'> {
   readonly id: string;
   readonly reason: DepartureReason;
-  readonly deadLetter?: DeadLetterPolicy;
+  readonly atMs: number;
 }
 
 /** Where a cursor starts in this epoch. Without a position it stands at the start mark. */
@@ -85,12 +94,10 @@ export interface Subscription {
   readonly departures: readonly Departure[];
   /** By partition. A partition without one is in epoch 0, from the start mark. */
   readonly origins: Readonly<Record<number, Origin>>;
-  /** Set if a reader of one partition owns it: it has no cursor on the others. */
-  readonly onlyPartition?: number;
+  /** Set while it exists on some partitions only, having been made by their own names. */
+  readonly partitions?: readonly number[];
   /** When a member last joined or left. */
   readonly activeAtMs: number;
-  /** Deletion has begun. It no longer holds messages back, and is not listed. */
-  readonly deleted?: boolean;
 }
 
 /** One cursor's figures. Counters run from the subscription's creation. */
@@ -112,6 +119,8 @@ export interface CursorStats {
   /** Runs of acknowledged indexes above `firstUnacked`. */
   readonly ackedRanges: number;
   readonly counters: Counters;
+  /** Per second, over the last minute or two. */
+  readonly rates: Traffic;
   readonly lastAckedMs?: number;
   readonly activeMemberId?: string;
   readonly members: readonly {
@@ -124,10 +133,13 @@ export interface CursorStats {
   readonly blocked?: string;
 }
 
-export interface Counters {
+export interface Traffic {
   readonly sent: number;
   readonly sentBytes: number;
   readonly redelivered: number;
+}
+
+export interface Counters extends Traffic {
   readonly acked: number;
   readonly deadLettered: number;
   readonly expired: number;

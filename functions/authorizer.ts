@@ -1,0 +1,43 @@
+import type { APIGatewayAuthorizerResult, APIGatewayRequestAuthorizerEvent } from 'aws-lambda';
+import { authenticate } from '../shared/auth/tokens.ts';
+import { awsRuntime } from '../shared/aws/runtime.ts';
+import type { Runtime } from '../shared/broker.ts';
+import { PATH_PARAMETER } from '../shared/sockets/session.ts';
+import { hasCode } from '../shared/wire/errors.ts';
+import { toContext } from './support/context.ts';
+import { lambda, type Handler } from './support/lambda.ts';
+
+/** Checks the token. What the role may do is left to `$connect`, which can say why it refuses. */
+export function createHandler(
+  runtime: Runtime,
+): Handler<APIGatewayRequestAuthorizerEvent, APIGatewayAuthorizerResult> {
+  return lambda(runtime, async (broker, event) => {
+    // Of a repeated parameter Pulsar takes the first, and the gateway's single-value map has the last.
+    const query = new Map(
+      Object.entries(event.multiValueQueryStringParameters ?? {}).map(([name, values]) => [
+        name,
+        values?.[0] ?? '',
+      ]),
+    );
+    const header = Object.entries(event.headers ?? {}).find(
+      ([name]) => name.toLowerCase() === 'authorization',
+    )?.[1];
+    const principal = await authenticate(broker, header ?? query.get('token')).catch((error: unknown) => {
+      // The gateway answers 401 to this exact message, and 500 to any other.
+      throw hasCode(error, 'Unauthenticated', 'TokenExpired') ? new Error('Unauthorized') : error;
+    });
+    const path = query.get(PATH_PARAMETER) ?? '';
+    query.delete('token');
+    query.delete(PATH_PARAMETER);
+    return {
+      principalId: principal.role,
+      policyDocument: {
+        Version: '2012-10-17',
+        Statement: [{ Action: 'execute-api:Invoke', Effect: 'Allow', Resource: event.methodArn }],
+      },
+      context: toContext({ principal, path, query }),
+    };
+  });
+}
+
+export const handler = createHandler(awsRuntime());

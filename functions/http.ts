@@ -1,0 +1,25 @@
+import type { APIGatewayProxyEventV2, APIGatewayProxyStructuredResultV2 } from 'aws-lambda';
+import { awsRuntime } from '../shared/aws/runtime.ts';
+import type { Runtime } from '../shared/broker.ts';
+import { handleHttp } from '../shared/http/router.ts';
+import { toBase64 } from '../shared/wire/base64.ts';
+import { lambda, type Handler } from './support/lambda.ts';
+
+export function createHandler(
+  runtime: Runtime,
+): Handler<APIGatewayProxyEventV2, APIGatewayProxyStructuredResultV2> {
+  return lambda(runtime, async (broker, event) => {
+    const { status, headers, body } = await handleHttp(broker, {
+      method: event.requestContext.http.method,
+      path: event.rawPath,
+      rawQuery: event.rawQueryString,
+      headers: event.headers,
+      body: Buffer.from(event.body ?? '', event.isBase64Encoded ? 'base64' : 'utf8'),
+      sourceIp: event.requestContext.http.sourceIp,
+    });
+    const isBase64Encoded = typeof body !== 'string';
+    return { statusCode: status, headers, body: isBase64Encoded ? toBase64(body) : body, isBase64Encoded };
+  });
+}
+
+export const handler = createHandler(awsRuntime());

@@ -1,0 +1,26 @@
+import { awsRuntime } from '../shared/aws/runtime.ts';
+import type { Runtime } from '../shared/broker.ts';
+import { onConnect, onDisconnect, onFrame } from '../shared/sockets/events.ts';
+import { toSession, type SocketRequestContext } from './support/context.ts';
+import { lambda, type Handler } from './support/lambda.ts';
+
+interface SocketEvent {
+  readonly requestContext: SocketRequestContext;
+  readonly body?: string;
+}
+
+/** One function serves all three routes, so that what `$connect` has read is warm for the frames. */
+export function createHandler(runtime: Runtime): Handler<SocketEvent, { statusCode: number; body?: string }> {
+  return lambda(runtime, async (broker, { requestContext, body }) => {
+    const session = toSession(requestContext);
+    if (requestContext.eventType === 'CONNECT') {
+      const handshake = await onConnect(broker, session);
+      return { statusCode: handshake.status, body: handshake.body };
+    }
+    if (requestContext.eventType === 'MESSAGE') await onFrame(broker, session, body ?? '');
+    else await onDisconnect(broker, session, requestContext.disconnectStatusCode);
+    return { statusCode: 200 };
+  });
+}
+
+export const handler = createHandler(awsRuntime());

@@ -1,0 +1,26 @@
+import type { SQSBatchItemFailure, SQSBatchResponse, SQSEvent } from 'aws-lambda';
+import { awsRuntime } from '../shared/aws/runtime.ts';
+import type { Runtime } from '../shared/broker.ts';
+import { mapAll } from '../shared/concurrency.ts';
+import { reportFailure } from '../shared/failures.ts';
+import { runJob } from '../shared/jobs.ts';
+import type { Job } from '../shared/ports.ts';
+import { lambda, type Handler } from './support/lambda.ts';
+
+/** Runs the queue's jobs side by side. Only those that failed come again. */
+export function createHandler(runtime: Runtime): Handler<SQSEvent, SQSBatchResponse> {
+  return lambda(runtime, async (broker, { Records }) => {
+    const batchItemFailures: SQSBatchItemFailure[] = [];
+    await mapAll(Records, async ({ messageId, body }) => {
+      try {
+        await runJob(broker, JSON.parse(body) as Job);
+      } catch (error) {
+        reportFailure(broker, error, 'run a job', { messageId });
+        batchItemFailures.push({ itemIdentifier: messageId });
+      }
+    });
+    return { batchItemFailures };
+  });
+}
+
+export const handler = createHandler(awsRuntime());

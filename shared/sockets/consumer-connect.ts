@@ -1,0 +1,146 @@
+import { authorize, holdsAny, isAllowed, notAuthorized } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import { findScope, namespaceNotFound } from '../catalog/namespaces.ts';
+import { resolveTopic } from '../catalog/topics.ts';
+import type { ResolvedTopic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { attachAll, matchingTopics, parsePattern } from '../subscriptions/attach.ts';
+import { createConnection, readConnection, type ConnectionJob } from '../subscriptions/connections.ts';
+import { MAX_TOPICS_PER_SOCKET } from '../subscriptions/limits.ts';
+import { expel } from '../subscriptions/presence.ts';
+import type { DeadLetterPolicy, Member } from '../subscriptions/types.ts';
+import { BrokerError } from '../wire/errors.ts';
+import {
+  fullName,
+  parseTopicName,
+  splitPartition,
+  topicNameFromParts,
+  type TopicName,
+} from '../wire/names.ts';
+import { readConsumerOptions, type ConsumerOptions } from './consumer-options.ts';
+import type { Endpoint } from './endpoint.ts';
+import { invalidParameter, Parameters } from './parameters.ts';
+import type { Session } from './session.ts';
+
+const NEED_A_CURSOR = ['pullMode', 'maxRedeliverCount', 'readCompacted', 'strictKeyOrder', 'startTime'];
+
+/** Admits a consumer or a reader, or throws the refusal. */
+export async function connectConsumer(broker: Broker, session: Session, endpoint: Endpoint): Promise<void> {
+  const reader = endpoint.kind === 'reader';
+  const options = readConsumerOptions(broker, session, reader);
+  const subscription = 'subscription' in endpoint ? endpoint.subscription : `reader-${broker.random.id(10)}`;
+  const { targets, pattern } = await targetsOf(broker, session, endpoint, options.member);
+  const replaced = await replacedBy(broker, session);
+  const member: Member = {
+    ...options.member,
+    deadLetter: await deadLetterOf(broker, session, options, subscription, targets),
+    otherCursors: endpoint.kind === 'multiTopic' ? 0 : undefined,
+    byPattern: pattern !== undefined || undefined,
+    replaces: replaced?.id,
+  };
+  const connection = { member, subscription, type: options.type, durable: options.durable, pattern };
+  const attachments = await attachAll(broker, connection, targets, options.start);
+  await createConnection(broker, { ...connection, attachments });
+  if (replaced !== undefined)
+    await expel(
+      broker,
+      replaced,
+      new BrokerError('ConsumerBusy', 'A newer connection has replaced this one.'),
+      'closed',
+    );
+  await broker.queue.send<ConnectionJob>({ kind: 'connection.opened', connectionId: member.id });
+}
+
+/** A client may take over only from a connection of its own role. */
+async function replacedBy(broker: Broker, { query, principal }: Session): Promise<Member | undefined> {
+  const id = query.get('replaces');
+  if (id === undefined) return undefined;
+  if (!/^[\w+/=-]{1,128}$/.test(id))
+    throw invalidParameter('replaces must be the connectionId from a welcome frame');
+  const old = await readConnection(broker, id);
+  return old?.closed === false && old.member.principal?.role === principal.role ? old.member : undefined;
+}
+
+async function targetsOf(
+  broker: Broker,
+  session: Session,
+  endpoint: Endpoint,
+  member: Member,
+): Promise<{ targets: ResolvedTopic[]; pattern?: string }> {
+  const { principal } = session;
+  const parameters = new Parameters(session.query);
+  const tooMany = (): BrokerError =>
+    invalidParameter(`one socket takes at most ${MAX_TOPICS_PER_SOCKET} topics`);
+  if (endpoint.kind === 'multiTopic' && parameters.has('topics') === parameters.has('topicsPattern')) {
+    throw invalidParameter('give exactly one of topics and topicsPattern');
+  }
+  const pattern =
+    endpoint.kind === 'multiTopic' ? parameters.parsed('topicsPattern', parsePattern) : undefined;
+  if (pattern !== undefined) {
+    const topics = await matchingTopics(broker, principal, pattern);
+    // With no match, the right to the namespace decides, so the answer says nothing of topics that the role cannot see.
+    if (topics.length === 0) await authorizeNamespace(broker, session, pattern.namespace);
+    if (topics.length > MAX_TOPICS_PER_SOCKET) throw tooMany();
+    return { targets: topics.map((topic) => ({ topic })), pattern: parameters.text('topicsPattern') };
+  }
+  const listed =
+    'topic' in endpoint
+      ? [endpoint.topic]
+      : parameters.parsed('topics', (text) => text.split(',').map((name) => parseTopicName(name.trim())))!;
+  const names = [...new Map(listed.map((name) => [fullName(name), name])).values()];
+  if (names.length > MAX_TOPICS_PER_SOCKET) throw tooMany();
+  if (new Set(names.map((name) => fullName(splitPartition(name).parent))).size < names.length) {
+    throw invalidParameter('topics may name a partitioned topic or one of its partitions, but only once');
+  }
+  const stored = NEED_A_CURSOR.find(
+    (name) => parameters.has(name) && parameters.text(name)!.toLowerCase() !== 'false',
+  );
+  if (stored !== undefined && names.some(({ persistent }) => !persistent))
+    throw invalidParameter(`${stored} is not supported on a non-persistent topic`);
+  await mapAll(names, (name) =>
+    authorize(broker, principal, member.reader ? 'read' : 'consume', name, { fresh: true }),
+  );
+  // `read` is safe to give a browser because it makes nothing that lasts.
+  const create = async (name: TopicName): Promise<boolean> =>
+    !member.reader || isAllowed(broker, principal, 'consume', name);
+  return {
+    targets: await mapAll(names, async (name) => resolveTopic(broker, name, { create: await create(name) })),
+  };
+}
+
+async function authorizeNamespace(broker: Broker, { principal }: Session, namespace: string): Promise<void> {
+  if (!(await holdsAny(broker, principal, ['consume'], namespace, undefined, { fresh: true })))
+    throw notAuthorized(principal, `consume on ${namespace}`);
+  if ((await findScope(broker, namespace, { fresh: true })).namespace === undefined)
+    throw namespaceNotFound(namespace, 'TopicNotFound');
+}
+
+/** The topic is made now, so that a policy that could never work is refused here rather than at the first failure. */
+async function deadLetterOf(
+  broker: Broker,
+  session: Session,
+  options: ConsumerOptions,
+  subscription: string,
+  targets: readonly ResolvedTopic[],
+): Promise<DeadLetterPolicy | undefined> {
+  const { maxRedeliverCount } = options;
+  if (maxRedeliverCount === undefined) return undefined;
+  const first = targets[0]?.topic.name;
+  if (options.deadLetterTopic === undefined && session.query.has('topicsPattern'))
+    throw invalidParameter('with topicsPattern, maxRedeliverCount needs deadLetterTopic');
+  // A subscription's name may hold "/", and a topic's may not.
+  const usual = first && `${first.local}-${subscription.replaceAll('/', '-')}-DLQ`;
+  const name =
+    options.deadLetterTopic ?? topicNameFromParts('persistent', first!.tenant, first!.namespace, usual!);
+  if (!name.persistent) throw invalidParameter('deadLetterTopic must be persistent');
+  const own = fullName(splitPartition(name).parent);
+  const matched =
+    session.query.has('topicsPattern') &&
+    parsePattern(session.query.get('topicsPattern')!).matches(splitPartition(name).parent);
+  if (matched || targets.some(({ topic }) => fullName(topic.name) === own))
+    throw invalidParameter('deadLetterTopic must not be a topic that this consumer reads');
+  if (options.deadLetterTopic !== undefined)
+    await authorize(broker, session.principal, 'produce', name, { fresh: true });
+  await resolveTopic(broker, name, { create: true });
+  return { maxRedeliverCount, topic: fullName(name) };
+}

@@ -1,0 +1,36 @@
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import type { Topic } from '../catalog/types.ts';
+import type { Head, Partition } from '../log/types.ts';
+import { covers, membersOn } from './routing.ts';
+import { listSubscriptions } from './store.ts';
+import type { Subscription } from './types.ts';
+
+interface Attached {
+  readonly configVersion: number;
+  readonly subscriptions: readonly Subscription[];
+}
+
+const ATTACHED: CacheSpec<Attached> = {
+  maxSize: 50_000,
+  sizeOf: ({ subscriptions }) => subscriptions.reduce((sum, { members }) => sum + members.length, 1),
+};
+
+/** The subscriptions with a member on the partition. A join bumps the head, which ends the cached answer. */
+export async function attachedTo(
+  broker: Broker,
+  topic: Topic,
+  partition: Partition,
+  head: Head,
+): Promise<readonly Subscription[]> {
+  const cache = broker.caches.of(ATTACHED);
+  const key = `${partition.topicId}#${partition.number}`;
+  const cached = cache.get(key);
+  if (cached !== undefined && cached.configVersion >= head.configVersion) return cached.subscriptions;
+  const subscriptions = (await listSubscriptions(broker, topic)).filter(
+    (subscription) =>
+      covers(subscription, partition.number) && membersOn(subscription, partition.number).length > 0,
+  );
+  cache.set(key, { configVersion: head.configVersion, subscriptions });
+  return subscriptions;
+}

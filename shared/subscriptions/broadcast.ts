@@ -1,0 +1,107 @@
+import { isAllowed } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import { topicNotFound } from '../catalog/topic-records.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
+import { readHead } from '../log/head.ts';
+import type { Partition } from '../log/types.ts';
+import { unpackNative } from '../native/unpack.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { MAX_FRAME_BYTES } from '../wire/limits.ts';
+import type { Delivery, Message } from '../wire/message.ts';
+import { messageBytes } from '../wire/records.ts';
+import { attachedTo } from './attached.ts';
+import { expelLater } from './connections.ts';
+import { deliverFrames, plainFrame } from './frames.ts';
+import { activeOf, keyHashOf, keyRouter, membersOn } from './routing.ts';
+import type { Member, Subscription } from './types.ts';
+
+/** Nothing is stored, so there is no link to send in place of a payload that does not fit a frame. */
+export const MAX_NON_PERSISTENT_MESSAGE_BYTES = ((MAX_FRAME_BYTES - 2_048) * 3) / 4;
+
+/** A non-persistent publish: posts straight to the connected consumers, and writes nothing. */
+export async function broadcast(
+  broker: Broker,
+  topic: Topic,
+  partition: Partition,
+  messages: readonly Message[],
+): Promise<void> {
+  if (messages.some((message) => messageBytes(message) > MAX_NON_PERSISTENT_MESSAGE_BYTES)) {
+    throw new BrokerError(
+      'MessageTooLarge',
+      `A message on a non-persistent topic is at most ${MAX_NON_PERSISTENT_MESSAGE_BYTES} bytes.`,
+    );
+  }
+  const head = await readHead(broker, partition);
+  if (head === undefined) throw topicNotFound(topic.name);
+  const posts = (await attachedTo(broker, topic, partition, head)).flatMap((subscription) =>
+    [...shareOut(broker, subscription, partition.number, messages)].map(([member, share]) => ({
+      subscription,
+      member,
+      share,
+    })),
+  );
+  await mapAll(posts, ({ subscription, member, share }) =>
+    post(broker, topic, partition.number, subscription, member, share).catch((error: unknown) =>
+      reportFailure(broker, error, 'deliver a non-persistent message'),
+    ),
+  );
+}
+
+function shareOut(
+  broker: Broker,
+  subscription: Subscription,
+  partition: number,
+  messages: readonly Message[],
+): Map<Member, Message[]> {
+  const among = membersOn(subscription, partition).map((member) => ({ member }));
+  const route = keyRouter(among);
+  // There is no cursor to keep a turn in, so Shared starts at a random consumer.
+  const start = Math.floor(broker.random.fraction() * 2 ** 30);
+  const shares = new Map<Member, Message[]>();
+  messages.forEach((message, at) => {
+    const { type } = subscription;
+    const chosen =
+      type === 'Key_Shared'
+        ? route(keyHashOf(message), start + at)
+        : activeOf(among, type === 'Shared' ? start + at : partition);
+    if (chosen !== undefined)
+      shares.get(chosen.member)?.push(message) ?? shares.set(chosen.member, [message]);
+  });
+  return shares;
+}
+
+async function post(
+  broker: Broker,
+  topic: Topic,
+  partition: number,
+  subscription: Subscription,
+  member: Member,
+  share: readonly Message[],
+): Promise<void> {
+  if (
+    member.principal !== undefined &&
+    !(await isAllowed(broker, member.principal, member.reader ? 'read' : 'consume', topic.name))
+  )
+    return;
+  const publishTimeMs = broker.clock.now();
+  const deliveries = share
+    .flatMap((message) =>
+      message.native === undefined || member.frames === 'native' ? [message] : unpackNative(message),
+    )
+    .map((message): Delivery => ({ ledgerId: 0, entryId: 0, publishTimeMs, redeliveryCount: 0, message }));
+  const route = { topic, partition, member, httpUrl: broker.settings.httpUrl };
+  const frames =
+    member.frames === 'plain'
+      ? deliveries.map((delivery) => plainFrame(route, delivery))
+      : [...deliverFrames(route, deliveries, { cursor: '', epoch: 0, first: 1, after: 0 })].map(
+          ({ text }) => text,
+        );
+  for (const frame of frames) {
+    if ((await broker.gateway.post(member.id, frame)) !== 'gone') continue;
+    if (publishTimeMs - member.joinedAtMs > broker.settings.timing.handshakeMs)
+      await expelLater(broker, member.id, subscription);
+    return;
+  }
+}

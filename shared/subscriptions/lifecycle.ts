@@ -1,0 +1,198 @@
+import type { Broker } from '../broker.ts';
+import { policiesOf } from '../catalog/policies.ts';
+import { topicNotFound } from '../catalog/topic-records.ts';
+import type { ResolvedTopic, Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { bumpHead, requestUpkeep } from '../log/head.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import type { Head } from '../log/types.ts';
+import type { Key } from '../ports.ts';
+import { isReplicatorName } from '../replication/names.ts';
+import { assertReadable, FORMAT_VERSION } from '../table.ts';
+import { BrokerError } from '../wire/errors.ts';
+import type { SeekTarget } from '../wire/extension.ts';
+import { fullName, quote } from '../wire/names.ts';
+import { cursorOf, cursorsOf, inboxKey, stateKey } from './cursor.ts';
+import { MAX_SUBSCRIPTIONS_PER_TOPIC } from './limits.ts';
+import { locate, withOrigins } from './origins.ts';
+import { deletePages } from './pages.ts';
+import { ringLater } from './ring.ts';
+import { covers } from './routing.ts';
+import { changeSubscription, listSubscriptions, readSubscription, subscriptionKey } from './store.ts';
+import type { Subscription } from './types.ts';
+
+/** Deleted subscriptions whose cursors are removed once more, after any late write has landed. */
+export const REAP_LIST = 'reap';
+
+type Identity = Pick<Subscription, 'topicId' | 'name' | 'id'>;
+
+export function limitOf(policy: number, own: number): number {
+  return policy > 0 ? Math.min(policy, own) : own;
+}
+
+export function refuseReservedName(name: string): void {
+  if (isReplicatorName(name))
+    throw new BrokerError('InvalidName', `Subscription name ${quote(name)} is kept for replication.`);
+}
+
+/** A subscription on no partition yet, not stored. */
+export async function blankSubscription(
+  broker: Broker,
+  topic: Topic,
+  name: string,
+  durable: boolean,
+): Promise<Subscription> {
+  const most = limitOf(
+    (await policiesOf(broker, topic, { fresh: true })).maxSubscriptionsPerTopic,
+    MAX_SUBSCRIPTIONS_PER_TOPIC,
+  );
+  const counted = (await listSubscriptions(broker, topic)).filter((other) => !isReplicatorName(other.name));
+  if (counted.length >= most && !isReplicatorName(name)) {
+    throw new BrokerError(
+      'LimitExceeded',
+      `${fullName(topic.name)} has reached its limit of ${most} subscriptions, readers included.`,
+    );
+  }
+  return {
+    topicId: topic.id,
+    topic: fullName(topic.name),
+    name,
+    id: broker.random.id(10),
+    version: 0,
+    durable: durable && topic.name.persistent,
+    type: 'Exclusive',
+    members: [],
+    departures: [],
+    origins: {},
+    partitions: [],
+    activeAtMs: broker.clock.now(),
+  };
+}
+
+export function coversAll(subscription: Subscription, { topic, onlyPartition }: ResolvedTopic): boolean {
+  return partitionsOf(topic, onlyPartition).every(({ number }) => covers(subscription, number));
+}
+
+/** The subscription on those partitions too, starting at `start` on the ones that are new to it. */
+export async function extend(
+  broker: Broker,
+  subscription: Subscription,
+  target: ResolvedTopic,
+  start: SeekTarget,
+): Promise<Subscription> {
+  if (coversAll(subscription, target)) return subscription;
+  const { topic } = target;
+  const added = partitionsOf(topic, target.onlyPartition).filter(
+    ({ number }) => !covers(subscription, number),
+  );
+  const starts = await locate(broker, topic, added, start);
+  if (starts.size < added.length) {
+    throw new BrokerError(
+      'InvalidRequest',
+      'A message id is a place in one partition. Use that partition’s name, or a start time.',
+    );
+  }
+  const partitions = [...subscription.partitions!, ...starts.keys()];
+  return {
+    ...subscription,
+    // A partition that was unsubscribed has left a cursor, which a new epoch starts afresh.
+    origins: withOrigins(
+      subscription.origins,
+      starts,
+      (partition) => subscription.origins[partition] === undefined,
+    ),
+    partitions: partitions.length === partitionsOf(topic).length ? undefined : partitions,
+  };
+}
+
+/**
+ * Follows each change to a subscription. Publishers that reserve a slot after the bump see the change,
+ * and the tail that a cursor reads after it covers those that came before. The trimmer, which advances
+ * on condition of the version, sees the change too.
+ */
+export async function bumpHeads(
+  broker: Broker,
+  { topic, onlyPartition }: ResolvedTopic,
+): Promise<Map<number, Head>> {
+  const heads = await mapAll(partitionsOf(topic, onlyPartition), async (partition) => {
+    const head = await bumpHead(broker, partition);
+    if (head === undefined) throw topicNotFound(topic.name);
+    return [partition.number, head] as const;
+  });
+  return new Map(heads);
+}
+
+export async function wakeCursors(
+  broker: Broker,
+  { topic, onlyPartition }: ResolvedTopic,
+  subscription: Subscription,
+): Promise<void> {
+  await mapAll(cursorsOf(topic, subscription, onlyPartition), (cursor) =>
+    ringLater(broker, cursor, [{ kind: 'look', version: subscription.version }]),
+  );
+}
+
+/** What a durable subscription holds back has changed, and an idle topic would not notice. */
+export async function backlogChanged(broker: Broker, { topic, onlyPartition }: ResolvedTopic): Promise<void> {
+  await mapAll(partitionsOf(topic, onlyPartition), (partition) => requestUpkeep(broker, partition));
+}
+
+function tombstoneKey(subscriptionId: string): Key {
+  return { pk: `gone#${subscriptionId}`, sk: '-' };
+}
+
+/** Deletes the subscription if `allow`, which may throw, says so. Returns it as it was when deleted. */
+export async function removeSubscription(
+  broker: Broker,
+  { topicId, name, id }: Identity,
+  logs: number,
+  allow: (current: Subscription) => boolean,
+): Promise<Subscription | undefined> {
+  let removed: Subscription | undefined;
+  const left = await changeSubscription(broker, topicId, name, async (current) => {
+    if (current?.id !== id || !allow(current)) return 'keep';
+    const workAt = broker.clock.now() + broker.settings.timing.outliveMs;
+    await broker.table.put({
+      ...tombstoneKey(id),
+      v: FORMAT_VERSION,
+      topicId,
+      name,
+      logs,
+      work: REAP_LIST,
+      workAt,
+    });
+    removed = current;
+    return 'delete';
+  });
+  if (removed === undefined || left?.id === id) return undefined;
+  await deleteCursors(broker, removed, removed.partitions ?? logsBelow(logs));
+  return removed;
+}
+
+function logsBelow(logs: number): number[] {
+  return Array.from({ length: Math.max(1, logs) }, (_, number) => number);
+}
+
+async function deleteCursors(
+  broker: Broker,
+  subscription: Identity,
+  partitions: readonly number[],
+): Promise<void> {
+  const cursors = partitions.map((partition) => cursorOf(subscription, partition));
+  await broker.table.deleteMany(cursors.flatMap((cursor) => [inboxKey(cursor), stateKey(cursor)]));
+  await mapAll(cursors, (cursor) => deletePages(broker, cursor));
+}
+
+export async function reap(broker: Broker, key: Key): Promise<void> {
+  const item = await broker.table.get(key);
+  if (item === undefined || (item.workAt as number) > broker.clock.now()) return;
+  assertReadable(item);
+  const identity = {
+    topicId: item.topicId as string,
+    name: item.name as string,
+    id: key.pk.slice('gone#'.length),
+  };
+  const current = await readSubscription(broker, subscriptionKey(identity.topicId, identity.name));
+  if (current?.id !== identity.id) await deleteCursors(broker, identity, logsBelow(item.logs as number));
+  await broker.table.delete(key, { kind: '=', name: 'workAt', value: item.workAt as number });
+}

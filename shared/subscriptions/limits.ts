@@ -1,0 +1,38 @@
+/** Rows that one cursor holds. At about 12 bytes each at worst, they stay well inside a 400 KB item. */
+export const MAX_UNACKED_MESSAGES = 20_000;
+/** Reading also stops at this packed size, which leaves room for the rows held to gain due times. */
+export const MAX_STATE_BYTES = 220 * 1024;
+
+/** With the two limits below, an inbox stays under 400 KB. */
+export const MAX_INBOX_COMMANDS = 512;
+export const MAX_COMMANDS_PER_RING = 64;
+/** Ranges or nacks in one command: at most about 600 bytes. */
+export const MAX_PAIRS_PER_COMMAND = 16;
+
+/** One round's outbox is about a second of work, a third of the shortest lease. */
+export const MAX_ROUND_POSTS_PER_CONSUMER = 64;
+export const MAX_ROUND_POSTS = 512;
+export const MAX_ROUND_BYTES_PER_CONSUMER = 768 * 1024;
+export const MAX_ROUND_BYTES = 4 * 1024 * 1024;
+export const MAX_ROUND_MESSAGES = 5_000;
+export const MAX_ROUND_SLOTS = 1_000;
+export const MAX_ROUND_DEAD_LETTERS = 32;
+
+/** Members are kept in the subscription's item, which is rewritten on each join. */
+export const MAX_CONSUMERS_PER_SUBSCRIPTION = 1_000;
+/** Readers count too. Each warm publisher reads them all when one joins. */
+export const MAX_SUBSCRIPTIONS_PER_TOPIC = 2_000;
+/** `$connect` joins them all before it answers. */
+export const MAX_TOPICS_PER_SOCKET = 100;
+
+/** Pulsar's cap, and ours for the extension, whose frames carry hundreds of messages. */
+export const MAX_PLAIN_WINDOW = 1_000;
+export const MAX_EXTENSION_WINDOW = 10_000;
+
+/** SQS delays a message no longer than this, so a later time is reached in several hops. */
+export const MAX_TIMER_MS = 900_000;
+/** The brake on a cursor that keeps waking itself. */
+export const MIN_TIMER_MS = 50;
+
+/** A publish dispatches to this many subscriptions itself, and leaves more to the queue. */
+export const MAX_INLINE_DISPATCHES = 4;

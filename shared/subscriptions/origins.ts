@@ -1,0 +1,83 @@
+import type { Broker } from '../broker.ts';
+import { topicNotFound } from '../catalog/topic-records.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { readHead, tailOf } from '../log/head.ts';
+import { positionAtId, positionAtTime } from '../log/search.ts';
+import type { Head, Partition } from '../log/types.ts';
+import { BrokerError } from '../wire/errors.ts';
+import type { SeekTarget } from '../wire/extension.ts';
+import { decodeMessageId, formatMessageId, indexOf } from '../wire/message-id.ts';
+import type { MessageId } from '../wire/message.ts';
+import { fullName } from '../wire/names.ts';
+import type { Origin } from './types.ts';
+
+export interface Start extends Omit<Origin, 'epoch'> {
+  readonly trimmed: boolean;
+}
+
+export async function requireHead(broker: Broker, topic: Topic, partition: Partition): Promise<Head> {
+  const head = await readHead(broker, partition);
+  if (head === undefined) throw topicNotFound(topic.name);
+  return head;
+}
+
+/** Pulsar writes the two ends of a topic as ids too. */
+export function targetOfId(messageId: string, inclusive: boolean): SeekTarget {
+  const { ledgerId } = decodeMessageId(messageId);
+  if (ledgerId < 0) return { kind: 'earliest' };
+  return ledgerId >= Number.MAX_SAFE_INTEGER ? { kind: 'latest' } : { kind: 'id', messageId, inclusive };
+}
+
+export function foreignId(topic: Topic, id: MessageId): BrokerError {
+  return new BrokerError(
+    'InvalidRequest',
+    `Message id ${formatMessageId(id)} does not belong to ${fullName(topic.name)}.`,
+  );
+}
+
+/** Where a target lies on each of the partitions. An id names one of them, and the others are left out. */
+export async function locate(
+  broker: Broker,
+  topic: Topic,
+  partitions: readonly Partition[],
+  given: SeekTarget,
+): Promise<Map<number, Start>> {
+  const to = given.kind === 'id' ? targetOfId(given.messageId, given.inclusive) : given;
+  if (to.kind === 'id') {
+    const id = decodeMessageId(to.messageId);
+    const partition =
+      id.partition < 0 && partitions.length === 1
+        ? partitions[0]
+        : partitions.find(({ number }) => number === id.partition);
+    if (partition === undefined || (id.topicId ?? topic.id) !== topic.id) throw foreignId(topic, id);
+    const place = { slot: id.ledgerId - topic.ledgerBase, index: indexOf(id) };
+    const head = await requireHead(broker, topic, partition);
+    return new Map([[partition.number, await positionAtId(broker, partition, head, place, to.inclusive)]]);
+  }
+  const startOn = async (partition: Partition): Promise<Start> => {
+    if (to.kind === 'earliest') return { trimmed: false };
+    const head = await requireHead(broker, topic, partition);
+    if (to.kind !== 'time') return { position: tailOf(head), trimmed: false };
+    const found = await positionAtTime(broker, partition, head, to.timeMs);
+    return found.position.slot >= head.nextSlot ? { ...found, notBeforeMs: to.timeMs } : found;
+  };
+  return new Map(
+    await mapAll(partitions, async (partition) => [partition.number, await startOn(partition)] as const),
+  );
+}
+
+/** Origins with those partitions moved, each into a new epoch unless it is `fresh`. */
+export function withOrigins(
+  origins: Readonly<Record<number, Origin>>,
+  starts: ReadonlyMap<number, Start>,
+  fresh: (partition: number) => boolean,
+): Record<number, Origin> {
+  const moved = { ...origins };
+  for (const [partition, { position, notBeforeMs }] of starts) {
+    const epoch = fresh(partition) ? 0 : (origins[partition]?.epoch ?? 0) + 1;
+    const place = position && { slot: position.slot, index: position.index, bytes: position.bytes };
+    moved[partition] = { epoch, position: place, notBeforeMs };
+  }
+  return moved;
+}

@@ -1,0 +1,117 @@
+import { mapAll } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
+import { idOf } from '../log/partitions.ts';
+import { plainError, reply } from '../sockets/reply.ts';
+import type { NoticeFrame } from '../wire/extension.ts';
+import { formatMessageId } from '../wire/message-id.ts';
+import type { Outcome } from './commands.ts';
+import { cursorId, partitionOf } from './cursor.ts';
+import { bury } from './dead-letters.ts';
+import { wirePartition } from './frames.ts';
+import { deletePages, writePage } from './pages.ts';
+import { claimCredit } from './pool.ts';
+import { carryOutPost } from './post.ts';
+import { encodeAll, type RingJob } from './ring.ts';
+import type { Round } from './round.ts';
+import type { Effect } from './state.ts';
+
+const EFFECTS_AT_ONCE = 32;
+
+/** Carries out a committed outbox. One effect's failure becomes its outcome, and stops no other. */
+export async function carryOut(round: Round, outbox: readonly Effect[]): Promise<void> {
+  const attempt = (effect: Effect): Promise<void> =>
+    carryOutOne(round, effect).catch((error: unknown) => {
+      const fields = { effect: effect.kind, cursor: cursorId(round.cursor), subscription: round.cursor.name };
+      const outcome = failureOf(
+        effect,
+        reportFailure(round.broker, error, 'advance a subscription', fields).message,
+      );
+      if (outcome !== undefined) round.outcomes.push(outcome);
+    });
+  // A consumer should hear that it is active, or has been moved, before the messages that follow from it.
+  await mapAll(
+    outbox.filter(({ kind }) => kind === 'notice'),
+    attempt,
+    EFFECTS_AT_ONCE,
+  );
+  await mapAll(
+    outbox.filter(({ kind }) => kind !== 'notice'),
+    attempt,
+    EFFECTS_AT_ONCE,
+  );
+}
+
+async function carryOutOne(round: Round, effect: Effect): Promise<void> {
+  const { broker, cursor, topic, state, outcomes } = round;
+  switch (effect.kind) {
+    case 'post':
+      return carryOutPost(round, effect);
+    case 'bury':
+      return bury(round, effect.topic, effect.ranges);
+    case 'notice': {
+      const partition = wirePartition(topic, cursor.partition);
+      const frame: NoticeFrame = {
+        type: 'notice',
+        cursor: cursorId(cursor),
+        epoch: state.epoch,
+        partition,
+        event: effect.event,
+      };
+      if (round.holdsLease()) await reply(broker, effect.to, frame);
+      return;
+    }
+    case 'complain': {
+      const id = formatMessageId(idOf(topic, partitionOf(cursor), effect.slot, effect.index));
+      await reply(
+        broker,
+        effect.to,
+        plainError(8, `Message id ${id} was not delivered by this subscription.`),
+      );
+      return;
+    }
+    case 'park':
+      await writePage(broker, cursor, state, effect.page, effect.dueMs);
+      outcomes.push({ kind: 'parked', page: effect.page });
+      return;
+    case 'tidy':
+      await deletePages(broker, cursor, effect.throughKey);
+      outcomes.push({ kind: 'tidied', throughKey: effect.throughKey });
+      return;
+    case 'claim': {
+      const member = round.subscription.members.find(({ id }) => id === effect.to);
+      if (member !== undefined) round.commands.push(await claimCredit(broker, member, cursor, effect.claim));
+      return;
+    }
+    case 'timer': {
+      const { atMs } = effect;
+      const job: RingJob = {
+        kind: 'cursor.ring',
+        cursor,
+        commands: encodeAll(broker, [{ kind: 'tick', atMs }]),
+        notBeforeMs: atMs,
+      };
+      // SQS counts whole seconds, so the job comes a little early and waits out the rest.
+      await broker.queue.send(job, Math.max(0, Math.floor((atMs - broker.clock.now()) / 1000) * 1000));
+    }
+  }
+}
+
+function failureOf(effect: Effect, trouble: string): Outcome | undefined {
+  switch (effect.kind) {
+    case 'bury':
+      return {
+        kind: 'notBuried',
+        ranges: effect.ranges,
+        trouble: `Dead letters cannot be written to ${effect.topic}: ${trouble}`,
+      };
+    case 'park':
+    case 'tidy':
+      return { kind: 'choreFailed' };
+    case 'claim':
+      return { kind: 'notClaimed', to: effect.to };
+    case 'timer':
+      return { kind: 'notArmed' };
+    default:
+      return undefined;
+  }
+}

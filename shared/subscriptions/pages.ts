@@ -1,0 +1,77 @@
+import type { Broker } from '../broker.ts';
+import type { Item } from '../ports.ts';
+import { assertReadable, FORMAT_VERSION, keyOf, queryAll, sortable } from '../table.ts';
+import { cursorId, type Cursor } from './cursor.ts';
+import { packRows, unpackRows } from './packing.ts';
+import type { CursorState, Row } from './state.ts';
+import { pageKey, rowsOfPage, type LoadedPages } from './step/parking.ts';
+
+/** With up to 1,024 rows in each, this bounds how far one round can take the state past its limit. */
+const MAX_PAGES_PER_LOAD = 2;
+
+function pagesKey(cursor: Cursor): string {
+  return `park#${cursorId(cursor)}`;
+}
+
+/** Where the pages that still count begin. One that a late write brought back lies before it. */
+function liveAfter({ parked }: CursorState): string {
+  return parked.loadedKey ?? sortable(parked.generation);
+}
+
+function pageOf(item: Item): LoadedPages['pages'][number] {
+  assertReadable(item);
+  return { key: item.sk, dueMs: item.dueMs as number, rows: unpackRows(item.body as Uint8Array) };
+}
+
+export async function writePage(
+  broker: Broker,
+  cursor: Cursor,
+  state: CursorState,
+  page: number,
+  dueMs: number,
+): Promise<void> {
+  const sk = pageKey(state.parked.generation, dueMs, page);
+  await broker.table.put({
+    pk: pagesKey(cursor),
+    sk,
+    v: FORMAT_VERSION,
+    dueMs,
+    body: packRows(rowsOfPage(state, page)),
+  });
+}
+
+export async function readDuePages(
+  broker: Broker,
+  cursor: Cursor,
+  state: CursorState,
+  nowMs: number,
+): Promise<LoadedPages> {
+  const pages: LoadedPages['pages'][number][] = [];
+  let after: string | undefined = liveAfter(state);
+  while (after !== undefined) {
+    const found = await broker.table.query({ pk: pagesKey(cursor), after, limit: MAX_PAGES_PER_LOAD + 1 });
+    for (const item of found.items) {
+      const dueMs = item.dueMs as number;
+      if (dueMs > nowMs || pages.length === MAX_PAGES_PER_LOAD) return { pages, nextDueMs: dueMs };
+      pages.push(pageOf(item));
+    }
+    after = found.next;
+  }
+  return { pages };
+}
+
+/** Every parked row that still counts, for an operator's look at a backlog. */
+export async function readParkedRows(broker: Broker, cursor: Cursor, state: CursorState): Promise<Row[]> {
+  if (state.parked.count === 0) return [];
+  const items = await queryAll(broker.table, { pk: pagesKey(cursor), after: liveAfter(state) });
+  return items.flatMap((item) => pageOf(item).rows).filter((row) => row.index >= (state.floor?.index ?? 0));
+}
+
+export async function deletePages(broker: Broker, cursor: Cursor, throughKey?: string): Promise<void> {
+  let after: string | undefined;
+  do {
+    const found = await broker.table.query({ pk: pagesKey(cursor), to: throughKey, after });
+    if (found.items.length > 0) await broker.table.deleteMany(found.items.map(keyOf));
+    after = found.next;
+  } while (after !== undefined);
+}

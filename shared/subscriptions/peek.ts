@@ -1,0 +1,36 @@
+import type { Broker } from '../broker.ts';
+import type { ResolvedTopic } from '../catalog/types.ts';
+import type { Delivery } from '../wire/message.ts';
+import { nthUnacked } from './backlog.ts';
+import { findMessages, toParcels } from './deliveries.ts';
+import { requireHead } from './origins.ts';
+import { blankRow } from './state.ts';
+import { requireSubscription } from './store.ts';
+import { viewCursor } from './view.ts';
+
+/** The nth unacknowledged message of one partition, from 1. Nothing is changed. */
+export async function peek(
+  broker: Broker,
+  { topic, onlyPartition }: ResolvedTopic,
+  name: string,
+  n: number,
+): Promise<Delivery | undefined> {
+  const partition = { topicId: topic.id, number: onlyPartition ?? 0 };
+  const subscription = await requireSubscription(broker, topic, name);
+  const head = await requireHead(broker, topic, partition);
+  const nth = await nthUnacked(
+    broker,
+    await viewCursor(broker, topic, subscription, partition.number, head),
+    n,
+  );
+  if (nth === undefined) return undefined;
+  const row = {
+    ...blankRow(),
+    slot: nth.slot,
+    index: nth.index,
+    batchOffset: nth.batchOffset,
+    redeliveries: nth.redeliveries,
+  };
+  const found = await findMessages(broker, partition, head, [row]);
+  return found.size === 0 ? undefined : toParcels(topic, partition, [row], found, false)[0]!.delivery;
+}

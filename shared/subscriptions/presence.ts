@@ -1,0 +1,174 @@
+/** Finding out that a consumer has gone, and taking it out of its subscriptions. */
+import { authorize } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { closeWith } from '../sockets/reply.ts';
+import { BrokerError, hasCode } from '../wire/errors.ts';
+import { readConnection, retireConnection, type ConnectionJob, type Sighting } from './connections.ts';
+import { cursorsOf, readState } from './cursor.ts';
+import { leave, type Occupied } from './membership.ts';
+import { poolKey } from './pool.ts';
+import { readSubscription, subscriptionKey } from './store.ts';
+import type { DepartureReason, Member } from './types.ts';
+
+/** How long a connection found gone is left for its `$disconnect`, which knows whether it crashed. */
+const VERDICT_WAIT_MS = 400;
+const POLL_MS = 50;
+/** Two heartbeats may be lost, and the third be late. */
+const HEARTBEATS_MISSED = 8 / 3;
+
+/** Takes a connection out of every subscription. Safe to repeat, and the first reason given stands. */
+export async function disconnect(
+  broker: Broker,
+  connectionId: string,
+  reason: DepartureReason,
+  seen?: Sighting,
+): Promise<void> {
+  const connection = await readConnection(broker, connectionId);
+  const places = new Map(connection?.attachments.map(({ topicId }) => [topicId, connection.subscription]));
+  if (seen !== undefined) places.set(seen.topicId, seen.name);
+  await mapAll(places, ([topicId, name]) => leave(broker, { topicId, name }, connectionId, reason));
+  if (connection === undefined || connection.closed) return;
+  const { member } = connection;
+  if (
+    member.pull ||
+    member.otherCursors !== undefined ||
+    connection.attachments.some(({ partitions }) => partitions > 0)
+  ) {
+    await broker.table.delete(poolKey(connectionId));
+  }
+  await retireConnection(broker, connection);
+}
+
+/** The member goes first, so that the `$disconnect` that the close causes does not call it clean. */
+export async function expel(
+  broker: Broker,
+  member: Pick<Member, 'id' | 'frames'>,
+  why: BrokerError,
+  reason: DepartureReason,
+  seen?: Sighting,
+): Promise<void> {
+  await disconnect(broker, member.id, reason, seen);
+  await closeWith(broker, member.id, why, member.frames !== 'plain');
+}
+
+export async function runExpelJob(
+  broker: Broker,
+  { connectionId, seen, error }: ConnectionJob,
+): Promise<void> {
+  if (error === undefined) {
+    await broker.clock.sleep(VERDICT_WAIT_MS);
+    return disconnect(broker, connectionId, 'lost', seen);
+  }
+  const frames = (await readConnection(broker, connectionId))?.member.frames ?? 'plain';
+  await expel(
+    broker,
+    { id: connectionId, frames },
+    new BrokerError(error.code, error.message),
+    'closed',
+    seen,
+  );
+}
+
+/** Expels a consumer whose heartbeats have stopped, or looks again if they will have before the next sweep. */
+export async function checkHeartbeat(
+  broker: Broker,
+  connectionId: string,
+  seen: Sighting | undefined,
+  lookAgain: boolean,
+): Promise<void> {
+  const connection = await readConnection(broker, connectionId);
+  const heartbeatMs = connection?.member.heartbeatMs;
+  if (connection === undefined || connection.closed || heartbeatMs === undefined) return;
+  const leftMs = connection.heardMs + heartbeatMs * HEARTBEATS_MISSED - broker.clock.now();
+  if (leftMs <= 0) {
+    await expel(
+      broker,
+      connection.member,
+      new BrokerError('Timeout', 'The heartbeats that this consumer promised have stopped.'),
+      'crashed',
+      seen,
+    );
+  } else if (lookAgain && leftMs < broker.settings.timing.sweepMs) {
+    await broker.queue.send<ConnectionJob>({ kind: 'connection.check', connectionId, seen }, leftMs + 1_000);
+  }
+}
+
+/** Whether the gateway's "no such connection" is final, rather than "not yet". */
+async function hasOpened(broker: Broker, member: Member): Promise<boolean> {
+  if (broker.clock.now() - member.joinedAtMs > broker.settings.timing.handshakeMs) return true;
+  return (await readConnection(broker, member.id))?.opened ?? false;
+}
+
+/** The sweeper's look at one member: still there, still allowed, still beating. */
+export async function checkMember(
+  broker: Broker,
+  topic: Topic,
+  seen: Sighting,
+  member: Member,
+): Promise<void> {
+  if (member.sink !== undefined) return;
+  const opened = await hasOpened(broker, member);
+  if (!(await broker.gateway.isOpen(member.id))) {
+    if (opened) await runExpelJob(broker, { kind: 'connection.expel', connectionId: member.id, seen });
+    return;
+  }
+  try {
+    if (member.principal !== undefined)
+      await authorize(broker, member.principal, member.reader ? 'read' : 'consume', topic.name);
+  } catch (error) {
+    if (!hasCode(error, 'NotAuthorized', 'TokenExpired')) throw error;
+    return expel(broker, member, error, 'closed', seen);
+  }
+  if (member.heartbeatMs !== undefined) await checkHeartbeat(broker, member.id, seen, true);
+}
+
+/** Removes the members that stand in a newcomer's way if they are gone. False if one is really there. */
+export async function clearTheWay(
+  broker: Broker,
+  topic: Topic,
+  { subscription, by }: Occupied,
+): Promise<boolean> {
+  const key = subscriptionKey(subscription.topicId, subscription.name);
+  const isMember = async ({ id }: Member): Promise<boolean> =>
+    (await readSubscription(broker, key))?.members.some((member) => member.id === id) ?? false;
+  const isSilent = async (member: Member): Promise<boolean> => {
+    if (member.ackTimeoutMs === undefined) return false;
+    const states = await mapAll(cursorsOf(topic, subscription, member.onlyPartition), (cursor) =>
+      readState(broker, cursor),
+    );
+    const seats = states.flatMap((stored) => stored?.state.seats.filter(({ id }) => id === member.id) ?? []);
+    const answered = seats.some(({ heardMs = 0 }) => broker.clock.now() - heardMs < member.ackTimeoutMs!);
+    return !answered && seats.some(({ strikes }) => strikes !== undefined);
+  };
+  const clear = async (member: Member): Promise<boolean> => {
+    if (member.sink !== undefined) return false;
+    let seenOpen = 0;
+    for (let goneMs = 0; goneMs < VERDICT_WAIT_MS; await broker.clock.sleep(POLL_MS)) {
+      if (!(await isMember(member))) return true;
+      const opened = await hasOpened(broker, member);
+      // A client that has just closed its socket can be back before the gateway has noticed.
+      if (await broker.gateway.isOpen(member.id)) {
+        if (++seenOpen < 3) continue;
+        if (!(await isSilent(member))) return false;
+        await expel(
+          broker,
+          member,
+          new BrokerError(
+            'Timeout',
+            'This consumer let its ack timeout pass in silence, and another has taken its place.',
+          ),
+          'closed',
+          subscription,
+        );
+        return true;
+      }
+      if (opened || seenOpen > 0) goneMs += POLL_MS;
+    }
+    await disconnect(broker, member.id, 'lost', subscription);
+    return true;
+  };
+  // One that is there is enough to refuse, so a crowd is asked about only if its first has gone.
+  return (await clear(by[0]!)) && (await mapAll(by.slice(1), clear)).every(Boolean);
+}

@@ -1,0 +1,147 @@
+import { authorize } from '../auth/authorize.ts';
+import { remainingMs, type Broker } from '../broker.ts';
+import { findTopic } from '../catalog/topics.ts';
+import type { Principal, ResolvedTopic, Topic } from '../catalog/types.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import { readRun, voidHoles } from '../log/read.ts';
+import type { Partition } from '../log/types.ts';
+import type { Key } from '../ports.ts';
+import { ABSENT, anyOf, FORMAT_VERSION, keyOf, queryAll } from '../table.ts';
+import { hasCode } from '../wire/errors.ts';
+import type { Message } from '../wire/message.ts';
+import { checkSubscriptionName, parseTopicName, splitPartition } from '../wire/names.ts';
+import { unpackNative } from '../native/unpack.ts';
+import { forward, ORIGIN_PROPERTIES } from './dead-letters.ts';
+import { requireHead } from './origins.ts';
+import { findSubscription } from './store.ts';
+
+const MESSAGES_PER_READ = 100;
+const READ_BYTES = 1024 * 1024;
+const RESERVE_MS = 2_500;
+
+export interface RedriveOptions {
+  readonly principal: Principal;
+  readonly maxMessages?: number;
+}
+
+export interface Redriven {
+  redriven: number;
+  /** Not dead letters, or their subscription no longer exists. */
+  skipped: number;
+  /** Time or `maxMessages` ran out first. Call again. */
+  more: boolean;
+}
+
+/** How far a partition has been redriven. Unlike a subscription, it holds no message back from retention. */
+function markKey({ topicId, number }: Partition): Key {
+  return { pk: `redrive#${topicId}`, sk: String(number) };
+}
+
+export async function forgetRedrives(broker: Broker, topic: Topic): Promise<void> {
+  const marks = await queryAll(broker.table, { pk: markKey({ topicId: topic.id, number: 0 }).pk });
+  if (marks.length > 0) await broker.table.deleteMany(marks.map(keyOf));
+}
+
+/** Returns each dead letter that has not been returned yet to the subscription it came from, and to no other. */
+export async function redrive(
+  broker: Broker,
+  { topic, onlyPartition }: ResolvedTopic,
+  options: RedriveOptions,
+): Promise<Redriven> {
+  const result: Redriven = { redriven: 0, skipped: 0, more: false };
+  for (const partition of partitionsOf(topic, onlyPartition)) {
+    for await (const { message, slot, index } of eachNotRedriven(broker, topic, partition)) {
+      result.more = result.redriven >= (options.maxMessages ?? Infinity) || remainingMs(broker) < RESERVE_MS;
+      if (result.more) return result;
+      const returned = await sendBack(
+        broker,
+        options.principal,
+        message,
+        `redrive:${topic.id}:${partition.number}:${index}`,
+      );
+      result[returned ? 'redriven' : 'skipped']++;
+      const mark = { ...markKey(partition), v: FORMAT_VERSION, slot, index: index + 1 };
+      await broker.table.put(mark, anyOf(ABSENT, { kind: '<=', name: 'index', value: index }));
+    }
+  }
+  return result;
+}
+
+async function* eachNotRedriven(
+  broker: Broker,
+  topic: Topic,
+  partition: Partition,
+): AsyncGenerator<{ message: Message; slot: number; index: number }> {
+  const head = await requireHead(broker, topic, partition);
+  const mark = await broker.table.get(markKey(partition));
+  for (let fromSlot = (mark?.slot as number | undefined) ?? 0; fromSlot < head.nextSlot;) {
+    const run = await readRun(broker, partition, head, {
+      fromSlot,
+      toSlot: head.nextSlot,
+      maxMessages: MESSAGES_PER_READ,
+      maxBytes: READ_BYTES,
+    });
+    for (const entry of run.entries) {
+      fromSlot = entry.slot + 1;
+      if (entry.kind === 'void') continue;
+      // An official client writes its own dead letters, and may batch them.
+      const messages = entry.messages.flatMap((message) =>
+        message.native === undefined ? [message] : unpackNative(message),
+      );
+      for (const [offset, message] of messages.entries()) {
+        const index = entry.firstIndex + offset;
+        if (index >= ((mark?.index as number | undefined) ?? 0)) yield { message, slot: entry.slot, index };
+      }
+    }
+    if (run.stoppedAtHole) {
+      // A writer that is only slow loses nothing by this: it takes another slot.
+      await voidHoles(broker, partition, head, fromSlot, fromSlot + 1);
+    } else if (run.entries.length === 0) return;
+  }
+}
+
+async function sendBack(
+  broker: Broker,
+  principal: Principal,
+  letter: Message,
+  idempotencyKey: string,
+): Promise<boolean> {
+  const origin = originOf(letter);
+  if (origin === undefined) return false;
+  // Anyone who can publish to a dead-letter topic can write these properties, so the caller's rights decide.
+  await authorize(broker, principal, 'produce', origin.name);
+  const topic = await findTopic(broker, origin.name);
+  if (topic === undefined || (await findSubscription(broker, topic, origin.subscription)) === undefined)
+    return false;
+  const properties = Object.fromEntries(
+    Object.entries(letter.properties!).filter(
+      ([name]) => !(ORIGIN_PROPERTIES as readonly string[]).includes(name),
+    ),
+  );
+  const { payload, key, orderingKey, eventTimeMs, encryptionContext } = letter;
+  const message = { payload, key, orderingKey, eventTimeMs, encryptionContext, properties, idempotencyKey };
+  const partition = { topicId: topic.id, number: origin.partition < topic.partitions ? origin.partition : 0 };
+  await forward(broker, topic, partition, [
+    { ...message, replicateTo: [], onlySubscription: origin.subscription },
+  ]);
+  return true;
+}
+
+function originOf({
+  properties,
+}: Message): { name: Topic['name']; subscription: string; partition: number } | undefined {
+  const { REAL_TOPIC, REAL_SUBSCRIPTION, ORIGIN_MESSAGE_ID } = properties ?? {};
+  if (REAL_TOPIC === undefined || REAL_SUBSCRIPTION === undefined) return undefined;
+  try {
+    checkSubscriptionName(REAL_SUBSCRIPTION);
+    const { parent, partition } = splitPartition(parseTopicName(REAL_TOPIC));
+    // The third number of an id, in the Java client's text form or the C++ one's.
+    const fromId = Number(/^\(?\d+[:,]\d+[:,](\d+)/.exec(ORIGIN_MESSAGE_ID ?? '')?.[1] ?? 0);
+    return parent.persistent
+      ? { name: parent, subscription: REAL_SUBSCRIPTION, partition: partition ?? fromId }
+      : undefined;
+  } catch (error) {
+    if (hasCode(error, 'InvalidName')) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,199 @@
+import { remainingMs, type Broker } from '../broker.ts';
+import { all } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
+import { hasCode } from '../wire/errors.ts';
+import { decodeCommand, type Command, type Identified, type Outcome } from './commands.ts';
+import { cachedState, commitState, cursorId, readState, type Cursor, type Stored } from './cursor.ts';
+import { release, renew, type Lease } from './inbox.ts';
+import { carryOut } from './outbox.ts';
+import { packState } from './packing.ts';
+import { handOver } from './ring.ts';
+import type { Round } from './round.ts';
+import { begin, finish } from './step/step.ts';
+import { subscriptionAt } from './store.ts';
+import { Surroundings, type Hints } from './surroundings.ts';
+
+/** After this many holders in a row have failed, the cursor is left to the sweeper. */
+const MAX_FAILED_HOLDERS = 5;
+const NOT_ARMED_PAUSE_MS = 250;
+
+/** Advances a cursor until nothing is left to do, or hands it over. Never throws. */
+export async function runCursor(
+  broker: Broker,
+  cursor: Cursor,
+  lease: Lease,
+  hints: Hints = {},
+  failures: number = 0,
+): Promise<void> {
+  const fields = { cursor: cursorId(cursor), subscription: cursor.name };
+  try {
+    await new Holder(broker, cursor, lease, hints).run();
+  } catch (error) {
+    if (hasCode(error, 'TopicNotFound')) return;
+    reportFailure(broker, error, 'advance a subscription', fields);
+    if (failures >= MAX_FAILED_HOLDERS) return;
+    await handOver(broker, cursor, lease, failures + 1).catch((cause: unknown) =>
+      reportFailure(broker, cause, 'hand a cursor over', fields),
+    );
+  }
+}
+
+type Scene = Pick<Round, 'topic' | 'subscription'>;
+
+/** One invocation's time with a cursor's lease. */
+class Holder {
+  readonly #broker: Broker;
+  readonly #cursor: Cursor;
+  readonly #surroundings: Surroundings;
+  #lease: Lease;
+  /** The state version whose outbox has been carried out, with nothing still to learn from it. */
+  #doneVersion: number;
+  /** What the last outbox reported, for the next step. */
+  #outcomes: Outcome[] = [];
+  #commands: Command[] = [];
+
+  constructor(broker: Broker, cursor: Cursor, lease: Lease, hints: Hints) {
+    this.#broker = broker;
+    this.#cursor = cursor;
+    this.#lease = lease;
+    this.#doneVersion = lease.doneVersion;
+    this.#surroundings = new Surroundings(broker, cursor, hints);
+  }
+
+  async run(): Promise<void> {
+    const [broker, cursor] = [this.#broker, this.#cursor];
+    let stored = await this.#load();
+    for (let busy = false; stored !== undefined;) {
+      const folded = this.#lease.commands;
+      const stepped = await this.#step(stored, folded);
+      if (stepped === undefined) return;
+      if (stepped === 'conflict') {
+        stored = await this.#reload();
+        continue;
+      }
+      stored = stepped.stored;
+      const unsettled = this.#outcomes.length + this.#commands.length > 0;
+      if (!unsettled) this.#doneVersion = stored.version;
+      const progress = { folded, doneVersion: this.#doneVersion };
+      // Under load a release would fail, and be billed, so a renewal that finds nothing comes first.
+      const more = stepped.again || unsettled;
+      if (!more && !busy && (await release(broker, cursor, this.#lease, progress))) return;
+      const renewed = await renew(broker, cursor, this.#lease, progress);
+      if (renewed === undefined) return;
+      this.#lease = renewed;
+      busy = renewed.commands.length > 0;
+      if (!more && !busy && (await release(broker, cursor, renewed, { ...progress, folded: [] }))) return;
+      if (remainingMs(broker) < this.#reserveMs(unsettled)) return handOver(broker, cursor, renewed);
+    }
+  }
+
+  /** Outcomes are lost in a hand-over, and cost a replay, so a holder stays a little longer for them. */
+  #reserveMs(unsettled: boolean): number {
+    return (this.#broker.settings.timing.leaseMs / 3) * (unsettled ? 1 : 2) + 500;
+  }
+
+  async #load(): Promise<Stored | undefined> {
+    const cached = cachedState(this.#broker, this.#cursor);
+    // A clean release records the version that it left, so a cached state of that version is the stored one.
+    return !this.#lease.takenOver && cached?.version === this.#doneVersion ? cached : this.#reload();
+  }
+
+  /** Reads the state, and first carries out an outbox that is not known to be done. */
+  async #reload(): Promise<Stored | undefined> {
+    const [stored] = await all([
+      readState(this.#broker, this.#cursor),
+      subscriptionAt(this.#broker, this.#cursor, 0),
+    ]);
+    if (stored === undefined) return undefined;
+    [this.#outcomes, this.#commands] = [[], []];
+    if (stored.version > this.#doneVersion && stored.outbox.length > 0) {
+      const scene = await this.#scene(stored.state.rosterVersion, false);
+      if (scene === undefined || !(await this.#carryOut(stored, scene))) return undefined;
+    }
+    return stored;
+  }
+
+  async #scene(version: number, fresh: boolean): Promise<Scene | undefined> {
+    const [subscription, topic] = await all([
+      subscriptionAt(this.#broker, this.#cursor, version),
+      this.#surroundings.topic(fresh),
+    ]);
+    return subscription && topic && { subscription, topic };
+  }
+
+  /** One round. Undefined if the cursor has been deleted or its lease lost. */
+  async #step(
+    stored: Stored,
+    folded: readonly string[],
+  ): Promise<{ stored: Stored; again: boolean } | 'conflict' | undefined> {
+    const [broker, surroundings] = [this.#broker, this.#surroundings];
+    const commands: Identified[] = [
+      ...this.#commands.map((command) => ({ ...command, id: '' })),
+      ...folded.map(decodeCommand),
+    ];
+    const versions = commands.map((command) => ('version' in command ? (command.version ?? 0) : 0));
+    const fresh = stored.version === 0 || commands.some(({ kind }) => kind === 'look');
+    const [scene, head] = await all([
+      this.#scene(Math.max(stored.state.rosterVersion, ...versions), fresh),
+      fresh ? surroundings.head(true) : undefined,
+    ]);
+    if (scene === undefined) return undefined;
+    const policies = await surroundings.policies(scene.topic, fresh);
+    const context = {
+      ...policies,
+      nowMs: broker.clock.now(),
+      subscription: scene.subscription,
+      partition: this.#cursor.partition,
+      partitions: scene.topic.partitions,
+      holeGraceMs: broker.settings.timing.holeGraceMs,
+      stateBytes: stored.packed.length,
+      head,
+    };
+    const { draft, needs } = begin(stored.state, context, {
+      commands,
+      outbox: stored.outbox,
+      outcomes: this.#outcomes,
+    });
+    const { state, outbox, again } = finish(draft, await surroundings.fetch(draft, needs));
+    const next: Stored = { version: stored.version + 1, state, packed: packState(state), outbox };
+    // After a takeover the commit is made anyway: it fences off a write that the last holder left in flight.
+    const unchanged =
+      outbox.length === 0 && !this.#lease.takenOver && Buffer.compare(next.packed, stored.packed) === 0;
+    if (!unchanged && !(await commitState(broker, this.#cursor, next))) return 'conflict';
+    [this.#outcomes, this.#commands] = [[], []];
+    if (unchanged) return { stored, again };
+    return (await this.#carryOut(next, scene)) ? { stored: next, again } : undefined;
+  }
+
+  /** False if the lease has been lost. */
+  async #carryOut({ state, outbox }: Stored, scene: Scene): Promise<boolean> {
+    if (outbox.length === 0) return true;
+    const broker = this.#broker;
+    const { clock } = broker;
+    const thirdMs = broker.settings.timing.leaseMs / 3;
+    if (this.#lease.untilMs - MAX_CLOCK_SKEW_MS - clock.now() < 1.5 * thirdMs) {
+      const renewed = await renew(broker, this.#cursor, this.#lease, {
+        folded: [],
+        doneVersion: this.#doneVersion,
+      });
+      if (renewed === undefined) return false;
+      this.#lease = { ...this.#lease, untilMs: renewed.untilMs };
+    }
+    const lateMs = clock.now() + thirdMs;
+    const round: Round = {
+      ...scene,
+      broker,
+      cursor: this.#cursor,
+      state,
+      head: () => this.#surroundings.head(),
+      holdsLease: () => clock.now() < this.#lease.untilMs - MAX_CLOCK_SKEW_MS,
+      isLate: () => clock.now() > lateMs,
+      outcomes: this.#outcomes,
+      commands: this.#commands,
+    };
+    await carryOut(round, outbox);
+    if (this.#outcomes.some(({ kind }) => kind === 'notArmed')) await clock.sleep(NOT_ARMED_PAUSE_MS);
+    return true;
+  }
+}

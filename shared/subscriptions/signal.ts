@@ -1,0 +1,82 @@
+import type { Broker } from '../broker.ts';
+import { all } from '../concurrency.ts';
+import type { Job } from '../ports.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
+import type { Command } from './commands.ts';
+import type { Cursor } from './cursor.ts';
+import { newToken, readInbox, takeOver, type Lease } from './inbox.ts';
+import { MAX_COMMANDS_PER_RING } from './limits.ts';
+import { handOver, ring, ringEncoded, type RingJob } from './ring.ts';
+import { runCursor } from './runner.ts';
+import { chunks } from './settle.ts';
+import type { Hints } from './surroundings.ts';
+
+/** A timer's job comes up to a second early. It waits no longer than this, whatever the clocks say. */
+const MAX_EARLY_MS = 1_000;
+
+export interface SignalOptions extends Hints {
+  /** Who runs the cursor if the ring takes its lease. */
+  readonly dispatch: 'here' | 'queue';
+  /** Runs beside the dispatch. `stored` is false if some of the commands had to go to the queue. */
+  readonly onRung?: (stored: boolean) => Promise<void>;
+}
+
+/** Rings a cursor, and sees to it that someone runs it. */
+export async function signal(
+  broker: Broker,
+  cursor: Cursor,
+  commands: readonly Command[],
+  options: SignalOptions,
+): Promise<void> {
+  let lease: Lease | undefined;
+  let stored = true;
+  for (const some of chunks(commands, MAX_COMMANDS_PER_RING)) {
+    const rung = await ring(broker, cursor, some);
+    stored &&= rung.stored;
+    lease = rung.lease ?? lease;
+  }
+  const run = (held: Lease): Promise<void> =>
+    options.dispatch === 'here' ? runCursor(broker, cursor, held, options) : handOver(broker, cursor, held);
+  await all([options.onRung?.(stored), lease && run(lease)]);
+}
+
+export interface CheckLeaseJob extends Job {
+  readonly kind: 'cursor.check';
+  readonly cursor: Cursor;
+  readonly token: string;
+  readonly untilMs: number;
+}
+
+export async function runRingJob(broker: Broker, job: RingJob): Promise<void> {
+  const { cursor, commands } = job;
+  const earlyMs = (job.notBeforeMs ?? 0) - broker.clock.now();
+  if (earlyMs > 0) await broker.clock.sleep(Math.min(earlyMs + 1, MAX_EARLY_MS));
+  let lease = job.token === undefined ? undefined : await takeOver(broker, cursor, { token: job.token });
+  if (commands.length > 0) {
+    const token = lease?.token ?? newToken(broker);
+    const rung = await ringEncoded(broker, cursor, commands, token).catch(async (error: unknown) => {
+      // The job is tried again only much later, and the ring may have taken the lease.
+      await broker.queue.send<RingJob>({ ...job, token }, 1_000);
+      return broker.log.warn('Failed to ring a cursor', { error });
+    });
+    if (rung === undefined) return;
+    lease = rung.lease && { ...rung.lease, takenOver: rung.lease.takenOver ?? lease?.takenOver };
+    // A join or a timer is not rung again, so it must not be left with a holder that has died.
+    if (rung.held !== undefined) {
+      const { token: held, untilMs } = rung.held;
+      const check: CheckLeaseJob = { kind: 'cursor.check', cursor, token: held!, untilMs };
+      await broker.queue.send(check, untilMs - broker.clock.now() + MAX_CLOCK_SKEW_MS);
+    }
+  }
+  if (lease !== undefined) await runCursor(broker, cursor, lease, {}, job.failures);
+}
+
+export async function runCheckLeaseJob(
+  broker: Broker,
+  { cursor, token, untilMs }: CheckLeaseJob,
+): Promise<void> {
+  const inbox = await readInbox(broker, cursor);
+  if (inbox?.token !== token || inbox.untilMs !== untilMs || untilMs >= broker.clock.now()) return;
+  const lease = await takeOver(broker, cursor, { token, untilMs });
+  if (lease !== undefined) await runCursor(broker, cursor, lease);
+}

@@ -1,0 +1,5 @@
+import { replicationSink } from '../replication/sink.ts';
+import type { Sink } from './sinks.ts';
+
+/** By `SinkTarget.kind`. */
+export const SINKS: Readonly<Record<string, Sink>> = { replicator: replicationSink };

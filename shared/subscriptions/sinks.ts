@@ -1,0 +1,27 @@
+import type { Broker } from '../broker.ts';
+import type { Topic } from '../catalog/types.ts';
+import type { Partition } from '../log/types.ts';
+import type { Delivery } from '../wire/message.ts';
+import type { Member, Subscription } from './types.ts';
+
+export interface SinkBatch {
+  readonly topic: Topic;
+  readonly partition: Partition;
+  readonly subscription: Subscription;
+  readonly member: Member;
+  readonly epoch: number;
+  /** In index order. Official clients' entries are whole if the member's `frames` is `native`. */
+  readonly deliveries: readonly Delivery[];
+}
+
+/** Indexes. Those in neither list stay out until `settleSink` or the member's ack timeout. */
+export interface SinkResult {
+  readonly acked: readonly number[];
+  readonly nacked: readonly number[];
+}
+
+/** A consumer that the broker calls. A throw takes the batch back, with back-off and no redelivery counted. */
+export interface Sink {
+  /** It runs under the cursor's lease, so it must end within a third of one. */
+  deliver(broker: Broker, batch: SinkBatch): Promise<SinkResult>;
+}

@@ -1,0 +1,193 @@
+import { activeOf, keyRouter } from '../routing.ts';
+import { Flag, has, inSameBatch, isReady, isWaiting, type Row } from '../state.ts';
+import { lacksKeyHash } from './admit.ts';
+import { chargeRate, fitsRound, freeCredit, isBackingOff, sampleTraffic, withinRate } from './credit.ts';
+import { takeBack, type Consumer, type Draft } from './draft.ts';
+
+/** Those that have not gone silent, or all of them if none is left. */
+export function responsive({ consumers, context }: Draft): Consumer[] {
+  const heard = consumers.filter(({ seat }) => (seat.silentUntilMs ?? 0) <= context.nowMs);
+  return heard.length > 0 ? heard : consumers;
+}
+
+export function isSingleActive({ context }: Draft): boolean {
+  return context.subscription.type === 'Exclusive' || context.subscription.type === 'Failover';
+}
+
+/** The consumers that can be given messages at all. */
+export function candidates(draft: Draft): Consumer[] {
+  if (!isSingleActive(draft)) return responsive(draft);
+  const active = activeOf(responsive(draft), draft.context.partition);
+  return active === undefined ? [] : [active];
+}
+
+/** Failover: what the last active consumer held moves to the new one, ahead of anything newer. */
+export function recallFromStandbys(draft: Draft): void {
+  if (!isSingleActive(draft)) return;
+  const active = candidates(draft)[0]?.seat.number;
+  for (const row of draft.state.rows) if (row.owner !== 0 && row.owner !== active) takeBack(row);
+}
+
+/** Gives ready rows to consumers, in index order. It may run twice in a round. */
+export function assign(draft: Draft): void {
+  const { state, context } = draft;
+  const among = candidates(draft);
+  draft.unplaced = 0;
+  for (const consumer of draft.consumers) [consumer.wanted, consumer.wantsSolo] = [0, false];
+  if (among.length === 0) return;
+  const { type } = context.subscription;
+  const choose =
+    type === 'Shared'
+      ? shared(draft, among)
+      : type === 'Key_Shared'
+        ? keyShared(draft, among)
+        : inOrder(draft, among[0]!);
+  let last: { row: Row; consumer: Consumer } | undefined;
+  for (const row of state.rows) {
+    const ready = isReady(row, context.nowMs);
+    // An official client can only take its batch whole, whatever credit is left.
+    const follows = ready && last?.consumer.member.frames === 'native' && inSameBatch(last.row, row);
+    const consumer = follows ? last!.consumer : choose(row, ready);
+    if (consumer !== undefined) {
+      give(draft, consumer, row);
+      last = { row, consumer };
+    } else if (ready) draft.unplaced++;
+  }
+}
+
+/** Sees every row in order, and names a consumer only for a ready one. */
+type Chooser = (row: Row, ready: boolean) => Consumer | undefined;
+
+function inOrder(draft: Draft, active: Consumer): Chooser {
+  let stopped = false;
+  return (row, ready) => {
+    if (!ready) return undefined;
+    if (stopped) return void noteWant(draft, active);
+    stopped = !accepts(draft, active, row);
+    return stopped ? undefined : active;
+  };
+}
+
+function shared(draft: Draft, among: readonly Consumer[]): Chooser {
+  const { state } = draft;
+  const chunkHolders = holdersOf(draft, (row) => has(row, Flag.Chunk));
+  let exhausted = false;
+  return (row, ready) => {
+    if (!ready) return undefined;
+    const heir = row.tag < 0 ? among.find(({ seat }) => seat.number === -row.tag) : undefined;
+    const holder = heir ?? (has(row, Flag.Chunk) ? chunkHolders.get(row.keyHash) : undefined);
+    if (holder !== undefined) return accepts(draft, holder, row) ? holder : undefined;
+    if (exhausted) return void among.forEach((consumer) => noteWant(draft, consumer));
+    const start = among.findIndex(({ seat }) => seat.number === state.turn) + 1;
+    let chosen: Consumer | undefined;
+    for (let step = 0; step < among.length; step++) {
+      const consumer = among[(start + step) % among.length]!;
+      if (chosen !== undefined && consumer.member.priority >= chosen.member.priority) continue;
+      // A full outbox is no reason to pass a message down to a lower priority.
+      const outranked =
+        draft.again &&
+        among.some((other) => other.member.priority < consumer.member.priority && freeCredit(other) > 0);
+      if (!outranked && accepts(draft, consumer, row)) chosen = consumer;
+      if (chosen?.member.priority === among[0]!.member.priority) break;
+    }
+    if (chosen === undefined) exhausted = !has(row, Flag.Suspect) || among.every(({ reserved }) => reserved);
+    else state.turn = chosen.seat.number;
+    if (chosen !== undefined && has(row, Flag.Chunk)) chunkHolders.set(row.keyHash, chosen);
+    return chosen;
+  };
+}
+
+function keyShared(draft: Draft, among: readonly Consumer[]): Chooser {
+  const { state, context } = draft;
+  if (state.rows.some(lacksKeyHash)) return () => undefined;
+  // Declared ranges have no stand-in for a silent member.
+  const route = keyRouter(among[0]!.member.keyHashRanges === undefined ? among : draft.consumers);
+  const strict = draft.consumers.some(({ member }) => member.strictKeyOrder);
+  const holders = holdersOf(draft, (row) => has(row, Flag.Keyed));
+  const blocked = new Set<number>();
+  return (row, ready) => {
+    if (!has(row, Flag.Keyed)) {
+      const consumer = ready ? route(undefined, row.index - row.batchOffset) : undefined;
+      return consumer !== undefined && accepts(draft, consumer, row) ? consumer : undefined;
+    }
+    if (row.owner !== 0 || isWaiting(row, context.nowMs) || has(row, Flag.Parking)) return undefined;
+    if (blocked.has(row.keyHash)) return undefined;
+    const consumer = route(row.keyHash, row.index);
+    if (consumer === undefined) return undefined;
+    const holder = consumer.member.allowOutOfOrderDelivery && !strict ? undefined : holders.get(row.keyHash);
+    // A key that has moved waits for its old holder. A sink's batches run side by side, so they are holders too.
+    const shares =
+      holder === consumer && (has(row, Flag.Chunk) || (!strict && holdsOnlyInBatch(holder, row)));
+    if (ready && (holder === undefined || shares) && accepts(draft, consumer, row)) {
+      holders.set(row.keyHash, consumer);
+      return consumer;
+    }
+    blocked.add(row.keyHash);
+    return undefined;
+  };
+}
+
+function holdsOnlyInBatch({ member, batch }: Consumer, row: Row): boolean {
+  return member.sink === undefined || batch.some(({ keyHash }) => keyHash === row.keyHash);
+}
+
+function holdersOf({ state, consumers }: Draft, matches: (row: Row) => boolean): Map<number, Consumer> {
+  const byNumber = new Map(consumers.map((consumer) => [consumer.seat.number, consumer]));
+  const holders = new Map<number, Consumer>();
+  for (const row of state.rows)
+    if (row.owner !== 0 && matches(row)) holders.set(row.keyHash, byNumber.get(row.owner)!);
+  return holders;
+}
+
+/** Suspects are isolated only to find a dead letter, so only where one can be made. */
+function goesSolo({ member }: Consumer, row: Row): boolean {
+  return has(row, Flag.Suspect) && !has(row, Flag.Chunk) && member.deadLetter !== undefined;
+}
+
+function accepts(draft: Draft, consumer: Consumer, row: Row): boolean {
+  if (isBackingOff(draft, consumer) || !withinRate(draft)) return false;
+  if (goesSolo(consumer, row)) {
+    consumer.wantsSolo = true;
+    if (consumer.held > 0 || (consumer.share.severalCursors && !consumer.seat.solo)) consumer.reserved = true;
+  }
+  if (consumer.reserved) return false;
+  if (freeCredit(consumer) === 0) {
+    noteWant(draft, consumer);
+    return false;
+  }
+  const fits = fitsRound(draft, consumer, row);
+  if (!fits) draft.again = true;
+  return fits;
+}
+
+function noteWant(draft: Draft, consumer: Consumer): void {
+  if (!consumer.reserved && !draft.rateLimited && !isBackingOff(draft, consumer)) consumer.wanted++;
+}
+
+function give(draft: Draft, consumer: Consumer, row: Row): void {
+  const { state, context, round } = draft;
+  const { member, seat } = consumer;
+  if (goesSolo(consumer, row)) {
+    row.flags |= Flag.Solo;
+    consumer.reserved = true;
+  }
+  row.flags |= Flag.Sent;
+  row.owner = seat.number;
+  row.dueMs = member.ackTimeoutMs === undefined ? 0 : context.nowMs + member.ackTimeoutMs;
+  // Only cumulative acks need the order of sending, and it would pack badly for the other types.
+  if (member.sink !== undefined) row.tag = seat.numbered + 1;
+  else row.tag = isSingleActive(draft) ? ++state.sendings : 0;
+  seat.sent++;
+  consumer.held++;
+  consumer.batch.push(row);
+  consumer.batchBytes += row.bytes;
+  round.messages++;
+  round.bytes += row.bytes;
+  round.slots.add(row.slot);
+  if (member.frames === 'plain') round.posts++;
+  sampleTraffic(draft);
+  state.counters.sent++;
+  state.counters.sentBytes += row.bytes;
+  if (row.redeliveries > 0) state.counters.redelivered++;
+  chargeRate(draft, row);
+}

@@ -1,0 +1,105 @@
+import {
+  MAX_ROUND_BYTES,
+  MAX_ROUND_BYTES_PER_CONSUMER,
+  MAX_ROUND_MESSAGES,
+  MAX_ROUND_POSTS,
+  MAX_ROUND_POSTS_PER_CONSUMER,
+  MAX_ROUND_SLOTS,
+} from '../limits.ts';
+import { Flag, has, type Row } from '../state.ts';
+import type { Consumer, Draft } from './draft.ts';
+
+/** Counts what each consumer holds as the round begins. */
+export function countHeld(draft: Draft): void {
+  const byNumber = new Map(draft.consumers.map((consumer) => [consumer.seat.number, consumer]));
+  const batches = new Set<number>();
+  for (const row of draft.state.rows) {
+    if (row.owner === 0) continue;
+    const consumer = byNumber.get(row.owner)!;
+    consumer.held++;
+    if (has(row, Flag.Solo)) consumer.reserved = true;
+    if (consumer.member.sink !== undefined && !batches.has(row.tag)) {
+      batches.add(row.tag);
+      consumer.batchesOut++;
+    }
+  }
+}
+
+/** How many more messages its own flow control allows. */
+export function freeCredit({ member, seat, share, held, batchesOut }: Consumer): number {
+  if (member.sink !== undefined && batchesOut >= member.sink.maxBatchesInFlight) return 0;
+  const permitted = member.pull || share.pooled ? seat.credit - seat.sent : Infinity;
+  return Math.max(0, Math.min(share.window - held, permitted));
+}
+
+export function isBackingOff({ context }: Draft, { seat }: Consumer): boolean {
+  return (seat.backoffUntilMs ?? 0) > context.nowMs;
+}
+
+/** Whether this round's outbox has room for the row on this consumer. The first row always fits. */
+export function fitsRound({ round }: Draft, { member, batch, batchBytes }: Consumer, row?: Row): boolean {
+  if (
+    round.messages >= MAX_ROUND_MESSAGES ||
+    round.bytes >= MAX_ROUND_BYTES ||
+    round.slots.size >= MAX_ROUND_SLOTS
+  ) {
+    return false;
+  }
+  if (member.sink !== undefined) {
+    const { maxBatchMessages, maxBatchBytes } = member.sink;
+    return (
+      batch.length === 0 ||
+      (batch.length < maxBatchMessages && batchBytes + (row?.bytes ?? 0) <= maxBatchBytes)
+    );
+  }
+  if (batchBytes >= MAX_ROUND_BYTES_PER_CONSUMER) return false;
+  return (
+    member.frames !== 'plain' ||
+    (batch.length < MAX_ROUND_POSTS_PER_CONSUMER && round.posts < MAX_ROUND_POSTS)
+  );
+}
+
+/** Whether the dispatch rate allows another message. A message may take the byte count over. */
+export function withinRate(draft: Draft): boolean {
+  const { state, context } = draft;
+  const { rate, nowMs } = context;
+  if (state.rate !== undefined && (rate === undefined || state.rate.untilMs <= nowMs)) state.rate = undefined;
+  if (rate === undefined || state.rate === undefined) return true;
+  const spent = (used: number, limit: number): boolean => limit > 0 && used >= limit;
+  draft.rateLimited = spent(state.rate.messages, rate.messages) || spent(state.rate.bytes, rate.bytes);
+  return !draft.rateLimited;
+}
+
+export function chargeRate({ state, context }: Draft, row: Row): void {
+  if (context.rate === undefined) return;
+  state.rate ??= { untilMs: context.nowMs + context.rate.periodSeconds * 1000, messages: 0, bytes: 0 };
+  state.rate.messages++;
+  state.rate.bytes += row.bytes;
+}
+
+export const SAMPLE_MS = 60_000;
+
+export function sampleTraffic({ state, context }: Draft): void {
+  const latest = state.samples?.at(-1);
+  if (latest !== undefined && context.nowMs - latest.atMs < SAMPLE_MS) return;
+  const { sent, sentBytes, redelivered } = state.counters;
+  state.samples = [...(latest ? [latest] : []), { atMs: context.nowMs, sent, sentBytes, redelivered }];
+}
+
+/** Asks the connection's pool for what each seat lacks, and gives back what it no longer needs. */
+export function makeClaims(draft: Draft): void {
+  const soloOwners = new Set(draft.state.rows.filter((row) => has(row, Flag.Solo)).map((row) => row.owner));
+  for (const consumer of draft.consumers) {
+    const { seat, share, member } = consumer;
+    if (!share.severalCursors) continue;
+    const solo = consumer.wantsSolo || soloOwners.has(seat.number);
+    const want = share.pooled ? seat.sent + consumer.wanted : 0;
+    const freed = share.pooled && !member.pull ? seat.sent - consumer.held : 0;
+    const last = seat.claim ?? { serial: 0, want: 0, freed: 0, solo: false };
+    if (want === last.want && freed === last.freed && solo === last.solo) continue;
+    seat.claim = { serial: last.serial + 1, sent: share.pooled ? seat.sent : 0, want, freed, solo };
+    if (share.pooled) seat.credit = Math.min(seat.credit, want);
+    if (!solo) seat.solo = undefined;
+    draft.effects.push({ kind: 'claim', to: seat.id, claim: seat.claim });
+  }
+}

@@ -1,0 +1,102 @@
+import type { Rate } from '../../catalog/types.ts';
+import type { Head } from '../../log/types.ts';
+import type { Share } from '../routing.ts';
+import { Flag, has, type CursorState, type Effect, type Row, type Seat } from '../state.ts';
+import type { DeadLetterPolicy, Member, Subscription } from '../types.ts';
+
+/** Everything but the state and the commands that a step depends on. */
+export interface Context {
+  readonly nowMs: number;
+  /** At the state's `rosterVersion` or later. */
+  readonly subscription: Subscription;
+  readonly partition: number;
+  /** The topic's partition count. */
+  readonly partitions: number;
+  readonly ttlMs: number;
+  readonly rate?: Rate;
+  readonly holeGraceMs: number;
+  /** The packed size of the state as it was last stored. */
+  readonly stateBytes: number;
+  /** Given when a command asked for a look at it. */
+  readonly head?: Head;
+}
+
+/** A member with its seat, and what this round has given it. */
+export interface Consumer {
+  readonly member: Member;
+  readonly seat: Seat;
+  readonly share: Share;
+  held: number;
+  readonly batch: Row[];
+  batchBytes: number;
+  /** It holds a suspect, or is being kept free for one. */
+  reserved: boolean;
+  /** Rows that would have gone to it if it had had the credit. */
+  wanted: number;
+  wantsSolo: boolean;
+  batchesOut: number;
+}
+
+/** A step in progress. It owns its state, which is a copy. */
+export interface Draft {
+  readonly context: Context;
+  readonly state: CursorState;
+  /** By priority and name. */
+  consumers: Consumer[];
+  readonly effects: Effect[];
+  readonly round: { posts: number; messages: number; bytes: number; readonly slots: Set<number> };
+  /** There is more to do at once. */
+  again: boolean;
+  /** Rows due to go out that found no consumer. */
+  unplaced: number;
+  rateLimited: boolean;
+}
+
+export function consumerById(draft: Draft, id: string): Consumer | undefined {
+  return draft.consumers.find(({ seat }) => seat.id === id);
+}
+
+/** Takes a row back from its consumer, with nothing held against it. */
+export function takeBack(row: Row): void {
+  row.owner = 0;
+  row.dueMs = 0;
+  row.flags &= ~Flag.Solo;
+}
+
+/** Takes a row back after a delivery that failed, and dead-letters it if that was its last. */
+export function countFailure(
+  state: CursorState,
+  row: Row,
+  policy: DeadLetterPolicy | undefined,
+  dueMs: number,
+): void {
+  takeBack(row);
+  if (policy !== undefined && row.redeliveries >= policy.maxRedeliverCount) {
+    if (!state.deadLetterTopics.includes(policy.topic)) state.deadLetterTopics.push(policy.topic);
+    row.flags |= Flag.Dead;
+    row.tag = state.deadLetterTopics.indexOf(policy.topic);
+    return;
+  }
+  row.redeliveries++;
+  row.dueMs = dueMs;
+}
+
+/** Removes the rows that match, and says how many there were. */
+export function removeRows(state: CursorState, matches: (row: Row) => boolean): number {
+  const before = state.rows.length;
+  state.rows = state.rows.filter((row) => !matches(row));
+  if (state.deadLetterTopics.length > 0 && !state.rows.some((row) => has(row, Flag.Dead))) {
+    state.deadLetterTopics = [];
+    setTrouble(state, 'deadLetter', undefined);
+  }
+  return before - state.rows.length;
+}
+
+export function setTrouble(
+  state: CursorState,
+  what: 'read' | 'post' | 'deadLetter',
+  text: string | undefined,
+): void {
+  const trouble = { ...state.trouble, [what]: text };
+  state.trouble = Object.values(trouble).some((value) => value !== undefined) ? trouble : undefined;
+}

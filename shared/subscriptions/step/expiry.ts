@@ -1,0 +1,35 @@
+import { Flag, has } from '../state.ts';
+import { countFailure, removeRows, type Draft } from './draft.ts';
+
+// Doubles with each strike, and soon passes the gateway's idle limit, which then closes a dead socket.
+const FIRST_SILENCE_MS = 30_000;
+const MAX_SILENCE_MS = 30 * 60_000;
+
+/** Takes back what has been out for longer than its consumer's ack timeout. */
+export function applyAckTimeouts(draft: Draft): void {
+  const { state, context } = draft;
+  const timed = new Map(draft.consumers.map((consumer) => [consumer.seat.number, consumer]));
+  const struck = new Set<number>();
+  for (const row of state.rows) {
+    if (row.owner === 0 || row.dueMs === 0 || row.dueMs > context.nowMs) continue;
+    const { seat, member } = timed.get(row.owner)!;
+    const sentMs = row.dueMs - (member.ackTimeoutMs ?? 0);
+    // Posts to a vanished consumer still succeed, so its silence is the only sign.
+    if ((seat.heardMs ?? 0) < sentMs && member.sink === undefined && !struck.has(seat.number)) {
+      struck.add(seat.number);
+      seat.strikes = (seat.strikes ?? 0) + 1;
+      seat.silentUntilMs =
+        context.nowMs + Math.min(MAX_SILENCE_MS, FIRST_SILENCE_MS * 2 ** (seat.strikes - 1));
+    }
+    countFailure(state, row, member.deadLetter, 0);
+  }
+}
+
+export function applyTtl({ state, context }: Draft): void {
+  if (context.ttlMs === 0) return;
+  const oldestSeconds = (context.nowMs - context.ttlMs) / 1000;
+  state.counters.expired += removeRows(
+    state,
+    (row) => row.sinceSeconds <= oldestSeconds && !has(row, Flag.Dead | Flag.Parking),
+  );
+}

@@ -1,0 +1,172 @@
+import type { Command, Identified } from '../commands.ts';
+import { findRow, Flag, has, rowsIn, type Row, type Seat } from '../state.ts';
+import type { Member } from '../types.ts';
+import { consumerById, countFailure, removeRows, type Draft } from './draft.ts';
+import { dropParked } from './parking.ts';
+
+// A ring is resent within a second or so, and few nacks fit in between.
+const REMEMBERED_NACKS = 8;
+
+type Of<Kind extends Command['kind']> = Identified & { readonly kind: Kind };
+
+/** `departed` are seats whose members have just left: what they sent before leaving still counts. */
+export function foldCommands(draft: Draft, commands: readonly Identified[], departed: readonly Seat[]): void {
+  const { state, context } = draft;
+  const acked = new Set<Row>();
+  const ack = (row: Row): void => {
+    if (has(row, Flag.Sent)) acked.add(row);
+  };
+  for (const command of commands) {
+    if ('epoch' in command && command.epoch !== state.epoch) continue;
+    if ('by' in command && command.kind !== 'permit') hear(draft, command.by);
+    switch (command.kind) {
+      case 'tail':
+        state.tailSlot = Math.max(state.tailSlot, command.slot);
+        break;
+      case 'look':
+        look(draft, command);
+        break;
+      case 'tick':
+        if (state.armedMs === command.atMs) state.armedMs = undefined;
+        break;
+      case 'ack':
+        rowsIn(state.rows, command.ranges).forEach(ack);
+        break;
+      case 'ackThrough':
+        coveredBy(state.rows, command.index).forEach(ack);
+        break;
+      case 'ackId': {
+        const row = named(draft, command);
+        if (row !== undefined) ack(row);
+        break;
+      }
+      case 'ackThroughId':
+        // With no row to check it against, the id could be another topic's.
+        if (named(draft, command) !== undefined) coveredBy(state.rows, command.index).forEach(ack);
+        break;
+      case 'ackOldest': {
+        // Folded twice, it frees a second place. A reader is never sent a message again, so it loses nothing.
+        const row = state.rows.find((held) => held.owner !== 0 && !acked.has(held));
+        if (row !== undefined) ack(row);
+        break;
+      }
+      case 'nack':
+        for (let pair = 0; pair < command.pairs.length; pair += 2) {
+          const row = findRow(state.rows, command.pairs[pair]!);
+          if (row !== undefined && row.redeliveries === command.pairs[pair + 1]) {
+            nack(draft, row, command.by, departed, command.delayMs);
+          }
+        }
+        break;
+      case 'nackId': {
+        const row = named(draft, command);
+        if (row === undefined || state.recentNacks.includes(command.id)) break;
+        state.recentNacks = [...state.recentNacks, command.id].slice(-REMEMBERED_NACKS);
+        nack(draft, row, command.by, departed);
+        break;
+      }
+      case 'permit':
+        permit(draft, command);
+        break;
+      case 'drop':
+        drop(draft, command);
+        break;
+      case 'expire':
+        state.tailSlot = Math.max(state.tailSlot, command.slot);
+        state.expireBelowSlot = Math.max(state.expireBelowSlot ?? 0, command.slot);
+        break;
+    }
+  }
+  if (acked.size > 0) {
+    state.counters.acked += removeRows(state, (row) => acked.has(row));
+    state.lastAckedMs = context.nowMs;
+  }
+}
+
+function hear(draft: Draft, id: string): void {
+  const consumer = consumerById(draft, id);
+  if (consumer?.member.ackTimeoutMs === undefined) return;
+  consumer.seat.heardMs = draft.context.nowMs;
+  consumer.seat.strikes = consumer.seat.silentUntilMs = undefined;
+}
+
+function look(draft: Draft, command: Of<'look'>): void {
+  draft.state.readAgainMs = undefined;
+  for (const { seat } of draft.consumers) {
+    if (seat.id === command.opened) {
+      seat.opened = true;
+      seat.backoffUntilMs = seat.failures = undefined;
+    }
+    // The answer to a claim can be lost in a crash, so it is asked again.
+    if (
+      seat.claim !== undefined &&
+      (seat.claim.want > seat.credit || seat.claim.solo !== (seat.solo ?? false))
+    ) {
+      seat.claim = { ...seat.claim, want: -1 };
+    }
+  }
+}
+
+/** The row that a plain frame names. The sender is told if this subscription never delivered that id. */
+function named(
+  draft: Draft,
+  { by, slot, index }: { by: string; slot: number; index: number },
+): Row | undefined {
+  const { state } = draft;
+  const row = findRow(state.rows, index);
+  if (row?.slot === slot && has(row, Flag.Sent)) return row;
+  // After a seek, an id from before it is neither wrong nor of any use.
+  const unseen =
+    state.epoch === 0 && (row !== undefined || index >= state.read.index || slot >= state.read.slot);
+  if (unseen || slot >= state.tailSlot || (row !== undefined && row.slot !== slot)) {
+    draft.effects.push({ kind: 'complain', to: by, slot, index });
+  }
+  return undefined;
+}
+
+/** A delayed message goes out after later ones, so it is covered only if it went out before the one named. */
+function coveredBy(rows: readonly Row[], index: number): Row[] {
+  const last = findRow(rows, index);
+  return rows.filter(
+    (row) => row.index <= index && (!has(row, Flag.Delayed) || (last !== undefined && row.tag <= last.tag)),
+  );
+}
+
+function nack(draft: Draft, row: Row, by: string, departed: readonly Seat[], delayMs?: number): void {
+  const { state, context } = draft;
+  const consumer = consumerById(draft, by);
+  const seat = consumer?.seat ?? departed.find(({ id }) => id === by);
+  if (seat === undefined || row.owner !== seat.number) return;
+  const member = consumer?.member ?? context.subscription.departures.find(({ id }) => id === by);
+  row.flags &= ~Flag.Suspect;
+  const waitMs = delayMs ?? (member === undefined ? 0 : nackDelayMs(member, row.redeliveries));
+  countFailure(state, row, member?.deadLetter, waitMs > 0 ? context.nowMs + waitMs : 0);
+}
+
+function nackDelayMs(
+  { nackDelayMs, nackBackoff }: Pick<Member, 'nackDelayMs' | 'nackBackoff'>,
+  redeliveries: number,
+): number {
+  if (nackBackoff === undefined) return nackDelayMs;
+  return Math.round(Math.min(nackBackoff.maxDelayMs, nackDelayMs * nackBackoff.multiplier ** redeliveries));
+}
+
+function permit(draft: Draft, command: Of<'permit'>): void {
+  const seat = consumerById(draft, command.by)?.seat;
+  // An answer to an earlier claim may hold credit that has since been given back.
+  if (seat === undefined || (command.serial !== undefined && command.serial !== seat.claim?.serial)) return;
+  seat.credit = Math.max(seat.credit, command.total);
+  if (command.solo) seat.solo = true;
+}
+
+function drop(draft: Draft, { reason, slot, index, bytes }: Of<'drop'>): void {
+  const { state } = draft;
+  state.counters[reason] += removeRows(state, (row) => row.index < index);
+  dropParked(state, { slot, index, reason });
+  if (index > state.read.index) {
+    state.counters[reason] += index - state.read.index;
+    const from = slot >= state.read.slot ? { slot, bytes } : state.read;
+    state.read = { slot: from.slot, bytes: from.bytes, index };
+    state.readAgainMs = undefined;
+  }
+}

@@ -1,0 +1,89 @@
+import type { Outcome } from '../commands.ts';
+import { rowsIn, type Effect } from '../state.ts';
+import { consumerById, removeRows, setTrouble, takeBack, type Draft } from './draft.ts';
+import { pageWritten } from './parking.ts';
+
+const FIRST_BACKOFF_MS = 50;
+const MAX_SOCKET_BACKOFF_MS = 5_000;
+/** A sink's target can be down for days, and each try is billed. */
+const MAX_SINK_BACKOFF_MS = 30_000;
+const RETRY_CHORE_MS = 1_000;
+const RETRY_DEAD_LETTER_MS = 5_000;
+
+/** Learns how the last outbox went. A post with no outcome succeeded. */
+export function foldOutcomes(draft: Draft, outbox: readonly Effect[], outcomes: readonly Outcome[]): void {
+  const { state, context } = draft;
+  for (const effect of outbox) {
+    if (
+      effect.kind !== 'post' ||
+      outcomes.some((outcome) => outcome.kind === 'returned' && outcome.to === effect.to)
+    ) {
+      continue;
+    }
+    const seat = state.seats.find(({ id }) => id === effect.to);
+    if (seat === undefined) continue;
+    seat.opened = true;
+    seat.failures = undefined;
+    setTrouble(state, 'post', undefined);
+  }
+  for (const outcome of outcomes) {
+    switch (outcome.kind) {
+      case 'returned':
+        returned(draft, outcome);
+        break;
+      case 'buried':
+      case 'vanished': {
+        const ended = new Set(rowsIn(state.rows, outcome.ranges));
+        state.counters[outcome.kind === 'buried' ? 'deadLettered' : 'skipped'] += removeRows(state, (row) =>
+          ended.has(row),
+        );
+        break;
+      }
+      case 'notBuried':
+        for (const row of rowsIn(state.rows, outcome.ranges))
+          row.dueMs = context.nowMs + RETRY_DEAD_LETTER_MS;
+        setTrouble(state, 'deadLetter', outcome.trouble);
+        break;
+      case 'parked':
+        pageWritten(state, outcome.page);
+        break;
+      case 'tidied':
+        if (state.parked.loadedKey === outcome.throughKey) state.parked.untidy = undefined;
+        break;
+      case 'notClaimed': {
+        const seat = state.seats.find(({ id }) => id === outcome.to);
+        if (seat?.claim !== undefined) seat.claim = { ...seat.claim, want: -1 };
+        state.choresAgainMs = context.nowMs + RETRY_CHORE_MS;
+        break;
+      }
+      case 'choreFailed':
+        state.choresAgainMs = context.nowMs + RETRY_CHORE_MS;
+        break;
+      case 'notArmed':
+        state.armedMs = undefined;
+        break;
+    }
+  }
+}
+
+function returned(draft: Draft, outcome: Outcome & { kind: 'returned' }): void {
+  const { state, context } = draft;
+  const rows = rowsIn(state.rows, outcome.ranges);
+  for (const row of rows) {
+    takeBack(row);
+    state.counters.sent--;
+    state.counters.sentBytes -= row.bytes;
+    if (row.redeliveries > 0) state.counters.redelivered--;
+  }
+  const consumer = consumerById(draft, outcome.to);
+  if (consumer === undefined) return;
+  const { seat, member } = consumer;
+  seat.sent -= rows.length;
+  seat.posted = outcome.posted;
+  if (outcome.progressed) seat.opened = true;
+  if (outcome.why === 'late') return;
+  seat.failures = outcome.progressed ? 1 : (seat.failures ?? 0) + 1;
+  const mostMs = member.sink === undefined ? MAX_SOCKET_BACKOFF_MS : MAX_SINK_BACKOFF_MS;
+  seat.backoffUntilMs = context.nowMs + Math.min(mostMs, FIRST_BACKOFF_MS * 2 ** (seat.failures - 1));
+  setTrouble(state, 'post', outcome.trouble);
+}

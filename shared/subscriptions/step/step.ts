@@ -1,0 +1,171 @@
+/**
+ * All subscription semantics, as a pure function in two halves: `begin` folds what has happened and says
+ * what it needs from the stores, and `finish` takes that and gives the next state with its outbox.
+ */
+import type { Entry, Position, Run } from '../../log/types.ts';
+import type { Identified, Outcome } from '../commands.ts';
+import { MAX_ROUND_MESSAGES, MAX_STATE_BYTES, MAX_UNACKED_MESSAGES } from '../limits.ts';
+import { cloneState, type CursorState, type Effect } from '../state.ts';
+import { admitRun, fillKeyHashes, lacksKeyHash } from './admit.ts';
+import { assign, candidates, recallFromStandbys } from './assign.ts';
+import { countHeld, fitsRound, freeCredit, isBackingOff } from './credit.ts';
+import { setTrouble, type Context, type Draft } from './draft.ts';
+import { collectEffects } from './effects.ts';
+import { applyAckTimeouts, applyTtl } from './expiry.ts';
+import { foldCommands } from './fold.ts';
+import { foldOutcomes } from './outcomes.ts';
+import { loadPages, planPages, type LoadedPages } from './parking.ts';
+import { enterEpoch, releaseSeats, seatMembers } from './roster.ts';
+
+/** The least worth a read, and the most slots read again for their keys in one round. */
+const MIN_READ_MESSAGES = 32;
+const MAX_REHASHED_SLOTS = 200;
+const RETRY_READ_MS = 500;
+const RETRY_DAMAGED_READ_MS = 60_000;
+
+/** What has happened since the state was committed. */
+export interface News {
+  readonly commands: readonly Identified[];
+  /** The outbox that was committed with the state, and how it went. */
+  readonly outbox: readonly Effect[];
+  readonly outcomes: readonly Outcome[];
+}
+
+export interface Needs {
+  readonly read?: {
+    readonly fromSlot: number;
+    readonly toSlot: number;
+    readonly maxMessages: number;
+    readonly compacted: boolean;
+    /** First void the holes below this slot. */
+    readonly voidBelowSlot?: number;
+  };
+  readonly pages: boolean;
+  readonly keySlots: readonly number[];
+}
+
+export interface Fetched {
+  readonly run?: Run;
+  /** The start mark, if the run could not begin below it. */
+  readonly start?: Position;
+  readonly pages?: LoadedPages;
+  readonly keyEntries?: ReadonlyMap<number, Entry>;
+  readonly failure?: { readonly trouble: string; readonly damaged: boolean };
+}
+
+export interface Stepped {
+  readonly state: CursorState;
+  readonly outbox: readonly Effect[];
+  /** Another round has work at once. */
+  readonly again: boolean;
+}
+
+/** The state as it stands once the news is folded in, with nothing sent. Stats look at this too. */
+export function fold(previous: CursorState, context: Context, news: News): Draft {
+  const draft: Draft = {
+    context,
+    state: cloneState(previous),
+    consumers: [],
+    effects: [],
+    round: { posts: 0, messages: 0, bytes: 0, slots: new Set() },
+    again: false,
+    unplaced: 0,
+    rateLimited: false,
+  };
+  const { state } = draft;
+  const departed = seatMembers(draft);
+  foldOutcomes(draft, news.outbox, news.outcomes);
+  enterEpoch(draft);
+  if (context.head !== undefined) {
+    state.tailSlot = Math.max(state.tailSlot, context.head.nextSlot);
+    if (context.head.terminated) state.terminated = true;
+  }
+  foldCommands(draft, news.commands, departed);
+  releaseSeats(draft, departed);
+  applyAckTimeouts(draft);
+  applyTtl(draft);
+  recallFromStandbys(draft);
+  countHeld(draft);
+  return draft;
+}
+
+export function begin(previous: CursorState, context: Context, news: News): { draft: Draft; needs: Needs } {
+  const draft = fold(previous, context, news);
+  assign(draft);
+  return { draft, needs: needsOf(draft) };
+}
+
+export function finish(draft: Draft, fetched: Fetched): Stepped {
+  const { state, context } = draft;
+  const { run, pages, keyEntries, failure } = fetched;
+  if (pages !== undefined) loadPages(state, pages);
+  if (keyEntries !== undefined) fillKeyHashes(draft, keyEntries);
+  if (fetched.start !== undefined && state.read.slot < fetched.start.slot) state.read = fetched.start;
+  if (run !== undefined) admitRun(draft, run);
+  if (failure !== undefined) {
+    state.readAgainMs = context.nowMs + (failure.damaged ? RETRY_DAMAGED_READ_MS : RETRY_READ_MS);
+    setTrouble(state, 'read', failure.trouble);
+  }
+  if ((run ?? pages ?? keyEntries) !== undefined) {
+    if (failure === undefined) setTrouble(state, 'read', undefined);
+    if (pages !== undefined) applyTtl(draft);
+    assign(draft);
+  }
+  planPages(draft);
+  const needs = needsOf(draft, true);
+  if (state.read.slot >= (state.expireBelowSlot ?? Infinity) && !needs.pages)
+    state.expireBelowSlot = undefined;
+  const canRead =
+    needs.read !== undefined && (run?.stoppedAtHole !== true || needs.read.voidBelowSlot !== undefined);
+  const outbox = collectEffects(draft);
+  return { state, outbox, again: draft.again || canRead || needs.pages || needs.keySlots.length > 0 };
+}
+
+export function isAtBound({ state, context }: Draft): boolean {
+  return (
+    state.rows.length >= MAX_UNACKED_MESSAGES ||
+    (context.stateBytes >= MAX_STATE_BYTES && state.rows.length > 0)
+  );
+}
+
+/** `nextRound` asks what a fresh outbox would have room for. */
+function needsOf(draft: Draft, nextRound = false): Needs {
+  const { state, context, consumers } = draft;
+  const { nowMs } = context;
+  if ((state.readAgainMs ?? 0) > nowMs) return { pages: false, keySlots: [] };
+  state.readAgainMs = undefined;
+  const rehash = context.subscription.type === 'Key_Shared' && consumers.length > 0;
+  const keySlots = rehash ? [...new Set(state.rows.filter(lacksKeyHash).map((row) => row.slot))] : [];
+  const wanted = isAtBound(draft) || keySlots.length > 0 ? 0 : messagesWanted(draft, nextRound);
+  const pages = wanted > 0 && (state.parked.dueMs ?? Infinity) <= nowMs && state.parked.writing.length === 0;
+  const toSlot = consumers.length > 0 ? state.tailSlot : (state.expireBelowSlot ?? 0);
+  const read =
+    wanted > 0 && state.read.slot < toSlot
+      ? {
+          fromSlot: state.read.slot,
+          toSlot,
+          maxMessages: Math.min(wanted, MAX_ROUND_MESSAGES, MAX_UNACKED_MESSAGES - state.rows.length),
+          compacted: consumers.length > 0 && candidates(draft).every(({ member }) => member.readCompacted),
+          voidBelowSlot:
+            state.grace !== undefined && state.grace.atMs <= nowMs ? state.grace.belowSlot : undefined,
+        }
+      : undefined;
+  return { read, pages, keySlots: keySlots.slice(0, MAX_REHASHED_SLOTS) };
+}
+
+function messagesWanted(draft: Draft, nextRound: boolean): number {
+  if (draft.consumers.length === 0) return draft.state.expireBelowSlot === undefined ? 0 : MAX_ROUND_MESSAGES;
+  // One read ahead shows a full consumer's stats what is next, and a pooled one what to claim.
+  const ahead = draft.unplaced === 0 ? MIN_READ_MESSAGES : 0;
+  // Only Key_Shared can pass over a message that waits, so only it gains by reading past one.
+  if (draft.rateLimited || (ahead === 0 && draft.context.subscription.type !== 'Key_Shared')) return 0;
+  let credit = 0;
+  for (const consumer of candidates(draft)) {
+    if (consumer.reserved || isBackingOff(draft, consumer)) continue;
+    if (!nextRound && !fitsRound(draft, consumer)) continue;
+    credit += consumer.share.pooled && consumer.wanted === 0 ? MIN_READ_MESSAGES : freeCredit(consumer);
+  }
+  // A run of delayed or passed-over messages uses no credit, so a long backlog is read in long strides.
+  const stride = draft.unplaced === 0 && draft.state.parked.count > 0 ? 1_000 : MIN_READ_MESSAGES;
+  return credit > 0 ? Math.max(credit, stride) : ahead && stride;
+}

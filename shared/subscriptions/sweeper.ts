@@ -1,0 +1,173 @@
+/** Repairs what a crash dropped. In a run without crashes, nothing waits for it. */
+import type { Broker } from '../broker.ts';
+import { policiesOf } from '../catalog/policies.ts';
+import { topicById } from '../catalog/topics.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
+import { readHead } from '../log/head.ts';
+import type { Job, Key, WorkRef } from '../ports.ts';
+import { allOf, equals, keyOf } from '../table.ts';
+import { MAX_PARTITIONS } from '../wire/limits.ts';
+import { eachWork } from '../work-lists.ts';
+import { followPattern } from './attach.ts';
+import { connectionIdOf, PATTERN_LIST } from './connections.ts';
+import { cursorsOf, partitionOf, readState, type Cursor } from './cursor.ts';
+import { readInbox } from './inbox.ts';
+import { backlogChanged, bumpHeads, reap, REAP_LIST, removeSubscription } from './lifecycle.ts';
+import { dropSubscription } from './manage.ts';
+import { checkMember } from './presence.ts';
+import { ringLater } from './ring.ts';
+import { membersOn } from './routing.ts';
+import { LOST_TIMER_MS } from './step/effects.ts';
+import { ACTIVE_LIST, IDLE_LIST, readSubscription } from './store.ts';
+import type { Subscription } from './types.ts';
+
+/** One invocation takes this many of each list, and the rest are shared out among jobs. */
+const REFS_PER_JOB = 25;
+/** How many sweeps pass before an idle subscription is checked against an expiration policy again. */
+const IDLE_SWEEPS = 60;
+
+export interface SweepJob extends Job {
+  readonly kind: 'sweep.list';
+  readonly list: string;
+  readonly refs: readonly WorkRef[];
+}
+
+/** Sent when a topic is created, so that patterns need not wait for the sweeper. */
+export interface PatternsJob extends Job {
+  readonly kind: 'sweep.patterns';
+  readonly namespace: string;
+}
+
+const LISTS: Readonly<
+  Record<string, { readonly timed: boolean; sweep(broker: Broker, ref: WorkRef): Promise<unknown> }>
+> = {
+  [ACTIVE_LIST]: { timed: false, sweep: sweepSubscription },
+  [IDLE_LIST]: { timed: true, sweep: sweepSubscription },
+  [PATTERN_LIST]: { timed: false, sweep: sweepPattern },
+  [REAP_LIST]: { timed: true, sweep: (broker, ref) => reap(broker, keyOf(ref)) },
+  expire: { timed: true, sweep: deleteExpired },
+};
+
+export async function runSweeper(broker: Broker): Promise<void> {
+  await mapAll(Object.entries(LISTS), async ([list, { timed }]) => {
+    let refs: WorkRef[] = [];
+    for await (const ref of eachWork(broker, list, timed ? broker.clock.now() : undefined)) {
+      if (refs.length === REFS_PER_JOB) {
+        await broker.queue.send<SweepJob>({ kind: 'sweep.list', list, refs });
+        refs = [];
+      }
+      refs.push(ref);
+    }
+    await runSweepJob(broker, { kind: 'sweep.list', list, refs });
+  });
+}
+
+/** One failure stops nothing else, and the next sweep is its retry. */
+export async function runSweepJob(broker: Broker, { list, refs }: SweepJob): Promise<void> {
+  await mapAll(refs, (ref) =>
+    LISTS[list]!.sweep(broker, ref).catch((error: unknown) =>
+      reportFailure(broker, error, 'sweep', { list, key: ref.pk }),
+    ),
+  );
+}
+
+export async function runPatternsJob(broker: Broker, { namespace }: PatternsJob): Promise<void> {
+  const ids: string[] = [];
+  for await (const ref of eachWork(broker, PATTERN_LIST)) ids.push(connectionIdOf(ref));
+  await mapAll(ids, (id) => followPattern(broker, id, namespace));
+}
+
+function deleteExpired(broker: Broker, ref: WorkRef): Promise<boolean> {
+  return broker.table.delete(keyOf(ref), equals('workAt', ref.workAt));
+}
+
+function sweepPattern(broker: Broker, ref: WorkRef): Promise<unknown> {
+  return ref.workAt <= broker.clock.now()
+    ? deleteExpired(broker, ref)
+    : followPattern(broker, connectionIdOf(ref));
+}
+
+async function sweepSubscription(broker: Broker, ref: Key): Promise<void> {
+  const key = keyOf(ref);
+  const subscription = await readSubscription(broker, key);
+  if (subscription === undefined) return;
+  const topic = await topicById(broker, subscription.topicId);
+  if (topic === undefined) return dropSubscription(broker, subscription, MAX_PARTITIONS);
+  const empty = ({ members }: Subscription): boolean => members.length === 0;
+  if (!subscription.durable && empty(subscription))
+    return void (await removeSubscription(broker, subscription, topic.partitions, empty));
+  await mapAll(subscription.members, (member) => checkMember(broker, topic, subscription, member));
+  const quiet = await mapAll(cursorsOf(topic, subscription), (cursor) =>
+    sweepCursor(broker, topic, subscription, cursor),
+  );
+  if (empty(subscription) && quiet.every(Boolean)) await rest(broker, topic, subscription, key);
+}
+
+/** Wakes a cursor that has stalled. True if it has nothing in hand. */
+async function sweepCursor(
+  broker: Broker,
+  topic: Topic,
+  subscription: Subscription,
+  cursor: Cursor,
+): Promise<boolean> {
+  const attended = membersOn(subscription, cursor.partition).length > 0;
+  const head = attended ? await readHead(broker, partitionOf(cursor)) : undefined;
+  const inbox = await readInbox(broker, cursor);
+  const nowMs = broker.clock.now();
+  if (inbox === undefined && !attended) return true;
+  if (inbox?.token !== undefined && inbox.untilMs >= nowMs) return false;
+  const stored = inbox && (await readState(broker, cursor));
+  const state = stored?.state;
+  const unannounced = state === undefined || state.rosterVersion < subscription.version;
+  // Publishers that are not ringing it have not heard of its members.
+  const unrung = head !== undefined && head.nextSlot > (state?.tailSlot ?? 0);
+  const stalled =
+    unannounced ||
+    unrung ||
+    inbox!.token !== undefined ||
+    inbox!.commands.length > 0 ||
+    (stored!.version > inbox!.doneVersion && stored!.outbox.length > 0) ||
+    (state.armedMs ?? Infinity) + LOST_TIMER_MS < nowMs ||
+    (head?.terminated === true && !state.terminated) ||
+    state.seats.some(
+      ({ claim, credit, solo }) => claim !== undefined && (claim.want > credit || (claim.solo && !solo)),
+    );
+  if (!stalled)
+    return state.deadLetterTopics.length === 0 && state.parked.writing.length === 0 && !state.parked.untidy;
+  if (attended && (unannounced || unrung))
+    await bumpHeads(broker, { topic, onlyPartition: cursor.partition });
+  await ringLater(broker, cursor, [{ kind: 'look', version: subscription.version }]);
+  return false;
+}
+
+/** Takes a quiet subscription off the active list, or deletes it if it has been idle for too long. */
+async function rest(broker: Broker, topic: Topic, subscription: Subscription, key: Key): Promise<void> {
+  const nowMs = broker.clock.now();
+  const expirationMs = (await policiesOf(broker, topic)).subscriptionExpirationMinutes * 60_000;
+  const expiresAtMs = expirationMs > 0 ? subscription.activeAtMs + expirationMs : Infinity;
+  if (expiresAtMs <= nowMs) {
+    if (
+      await removeSubscription(
+        broker,
+        subscription,
+        topic.partitions,
+        ({ version }) => version === subscription.version,
+      )
+    ) {
+      broker.log.info('Deleted a subscription that had been idle for its expiration time', {
+        topic: subscription.topic,
+        subscription: subscription.name,
+      });
+      await backlogChanged(broker, { topic });
+    }
+    return;
+  }
+  const workAt = Math.min(expiresAtMs, nowMs + IDLE_SWEEPS * broker.settings.timing.sweepMs);
+  await broker.table.update(
+    key,
+    { set: { work: IDLE_LIST, workAt } },
+    allOf(equals('id', subscription.id), equals('version', subscription.version)),
+  );
+}

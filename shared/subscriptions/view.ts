@@ -1,0 +1,68 @@
+import type { Broker } from '../broker.ts';
+import { policiesOf } from '../catalog/policies.ts';
+import type { Topic } from '../catalog/types.ts';
+import type { Head, Position } from '../log/types.ts';
+import { decodeCommand } from './commands.ts';
+import { cursorOf, readState, type Cursor } from './cursor.ts';
+import { readInbox } from './inbox.ts';
+import { initialState } from './state.ts';
+import type { Draft } from './step/draft.ts';
+import { fold } from './step/step.ts';
+import { subscriptionAt } from './store.ts';
+import type { Subscription } from './types.ts';
+
+export interface View {
+  readonly cursor: Cursor;
+  readonly head: Head;
+  /** As the next round will find things, though nothing is committed. */
+  readonly draft: Draft;
+  /** The read position, or the start mark if that is later. */
+  readonly read: Position;
+  /** Posts have been decided on, and may not have been made yet. */
+  readonly posting: boolean;
+}
+
+/** A cursor with its inbox folded in, so that an answer reflects every ack and seek that came before it. */
+export async function viewCursor(
+  broker: Broker,
+  topic: Topic,
+  given: Subscription,
+  partition: number,
+  head: Head,
+): Promise<View> {
+  const cursor = cursorOf(given, partition);
+  // In this order, a command is in one or the other.
+  const inbox = await readInbox(broker, cursor);
+  const stored = await readState(broker, cursor);
+  const state = stored?.state ?? initialState();
+  const subscription =
+    given.version >= state.rosterVersion
+      ? given
+      : ((await subscriptionAt(broker, cursor, state.rosterVersion)) ?? given);
+  const context = {
+    nowMs: broker.clock.now(),
+    subscription,
+    partition,
+    partitions: topic.partitions,
+    ttlMs: (await policiesOf(broker, topic)).messageTtlSeconds * 1000,
+    holeGraceMs: broker.settings.timing.holeGraceMs,
+    stateBytes: stored?.packed.length ?? 0,
+    head,
+  };
+  const draft = fold(state, context, {
+    commands: (inbox?.commands ?? []).map(decodeCommand),
+    outbox: [],
+    outcomes: [],
+  });
+  const posting =
+    stored !== undefined &&
+    stored.version > (inbox?.doneVersion ?? 0) &&
+    stored.outbox.some(({ kind }) => kind === 'post');
+  return {
+    cursor,
+    head,
+    draft,
+    read: draft.state.read.slot < head.start.slot ? head.start : draft.state.read,
+    posting,
+  };
+}
