@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { register as schemas } from './schemas.ts';
 
 /** In the order of the help page. */
-export const COMMANDS: readonly ((program: Command) => void)[] = [];
+export const COMMANDS: readonly ((program: Command) => void)[] = [schemas];

@@ -1,5 +1,5 @@
-import { nameOf, type AvroType } from './avro.ts';
-import { Walk } from './walk.ts';
+import { nameOf, type AvroType } from '../wire/avro/types.ts';
+import { Walk } from '../wire/walk.ts';
 
 // What a reader of each type also takes.
 const PROMOTIONS: Partial<Record<AvroType['kind'], readonly AvroType['kind'][]>> = {

@@ -10,8 +10,8 @@ import {
 } from '../wire/schema-text.ts';
 import { isPrimitive, PRIMITIVE_BYTES, type PrimitiveType, type SchemaInfo } from '../wire/schema.ts';
 import { whyUnreadable } from './avro-resolution.ts';
-import { whyBadDefault, whyNotAvro, whyNotJson } from './avro-values.ts';
-import { parseAvro, type AvroType } from './avro.ts';
+import { whyBadDefault, whyNotAvro, whyNotJson } from '../wire/avro/values.ts';
+import { parseAvro, type AvroType } from '../wire/avro/types.ts';
 import { parseProtobuf, whyUnreadableProtobuf, type ProtoSchema } from './protobuf.ts';
 
 /** A schema that has been read, as data for the checks below to walk. */

@@ -3,7 +3,7 @@ import protobuf from 'protobufjs/minimal.js';
 import { fromBase64 } from '../wire/base64.ts';
 import { quote } from '../wire/names.ts';
 import { invalidSchema, isJsonObject, MAX_DEFINITION_DEPTH } from '../wire/schema-text.ts';
-import { Walk } from './walk.ts';
+import { Walk } from '../wire/walk.ts';
 
 interface ProtoField {
   readonly name: string;

@@ -3,8 +3,8 @@
  * type with `new Function`, so its types are built here as subclasses that compile nothing.
  */
 import avro from 'avsc';
-import { quote } from '../wire/names.ts';
-import { invalidSchema, isJsonObject } from '../wire/schema-text.ts';
+import { quote } from '../names.ts';
+import { invalidSchema, isJsonObject } from '../schema-text.ts';
 
 interface Named {
   /** With its namespace. */

@@ -1,4 +1,4 @@
-import { quote } from '../wire/names.ts';
+import { quote } from './names.ts';
 
 // A recursive type lets a small payload nest without end, and the stack must hold.
 const MAX_DEPTH = 200;

@@ -1,9 +1,9 @@
 /** Checks values against an Avro type by walking it, so that nothing is compiled and a failure has a path. */
-import { ByteReader, fromUtf8 } from '../wire/bytes.ts';
-import { hasCode } from '../wire/errors.ts';
-import { isJsonObject } from '../wire/schema-text.ts';
-import { nameOf, type AvroType } from './avro.ts';
-import { Walk } from './walk.ts';
+import { ByteReader, fromUtf8 } from '../bytes.ts';
+import { hasCode } from '../errors.ts';
+import { isJsonObject } from '../schema-text.ts';
+import { nameOf, type AvroType } from './types.ts';
+import { Walk } from '../walk.ts';
 
 const INT_LIMIT = 2 ** 31;
 const LONG_LIMIT = 2 ** 63;
