@@ -1,0 +1,37 @@
+import { InvalidArgumentError } from 'commander';
+import { decodeMessageId, parseMessageId } from '../../shared/wire/message-id.ts';
+import type { MessageId } from '../../shared/wire/message.ts';
+import { durationIn, orUnlimited, parseCount, parseDuration, parseSize } from '../units.ts';
+
+type Parser<T> = (text: string) => T;
+
+/** Makes any parser's failure a usage error that names the flag. */
+export function asArgument<T>(parse: Parser<T>): Parser<T> {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError((error as Error).message);
+    }
+  };
+}
+
+/** Rounds up. pulsar-admin rounds down, which turns `30s` of retention into none at all. */
+function inUnitsOf(size: number, parse: Parser<number>): Parser<number> {
+  return (text) => Math.ceil(parse(text) / size);
+}
+
+export const seconds: Parser<number> = inUnitsOf(1000, parseDuration);
+export const minutes: Parser<number> = inUnitsOf(60_000, parseDuration);
+/** For the flag on which Pulsar takes a bare number as minutes. */
+export const bareMinutes: Parser<number> = inUnitsOf(60_000, durationIn(60_000));
+export const megabytes: Parser<number> = inUnitsOf(1024 * 1024, parseSize);
+
+export const countLimit: Parser<number> = orUnlimited(parseCount);
+export const sizeLimit: Parser<number> = orUnlimited(parseSize);
+export const secondsLimit: Parser<number> = orUnlimited(seconds);
+
+/** The text form, or base64 as a socket gives it. */
+export const messageId: Parser<MessageId> = asArgument((text) =>
+  /^[A-Za-z0-9+/]+=*$/.test(text) && /^C/.test(text) ? decodeMessageId(text) : parseMessageId(text),
+);
