@@ -20,7 +20,10 @@ function printableLines(text: string): string {
 
 /** JSON that is safe on a terminal: `JSON.stringify` leaves DEL and the C1 controls raw. */
 export function toJson(value: unknown, indent?: number): string {
-  const json = JSON.stringify(value ?? null, null, indent);
+  return safeJson(JSON.stringify(value ?? null, null, indent));
+}
+
+export function safeJson(json: string): string {
   return json.replace(UNSAFE, (char) => (char === '\n' ? char : unicodeEscape(char)));
 }
 

@@ -1,5 +1,5 @@
 /** Sizes, durations, counts and times as people type them. Each parser fits commander's `.option()`. */
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, Option } from 'commander';
 
 const SIZE_PREFIXES = ['', 'k', 'm', 'g', 't', 'p'];
 const DURATION_UNITS: readonly (readonly [RegExp, string, number])[] = [
@@ -40,6 +40,21 @@ export function parseDuration(text: string): number {
 /** For the flags where Pulsar takes a bare number in another unit than seconds. */
 export function durationIn(bareUnitMs: number): (text: string) => number {
   return (text) => durationOf(text, bareUnitMs);
+}
+
+// A timer of much more than this would fire at once.
+const MAX_WAIT_MS = 24 * 86_400_000;
+
+/** A duration that this process itself waits for. */
+export function parseWait(text: string): number {
+  const ms = parseDuration(text);
+  if (ms < 1 || ms > MAX_WAIT_MS) throw new InvalidArgumentError('Expected 1ms to 24d.');
+  return ms;
+}
+
+/** A wait whose default shows in the help as people would type it. */
+export function durationOption(flags: string, description: string, fallback: string): Option {
+  return new Option(flags, description).argParser(parseWait).default(parseWait(fallback), fallback);
 }
 
 function durationOf(text: string, bareUnitMs: number): number {

@@ -140,19 +140,19 @@ export class Admin {
 }
 
 /** Encoded twice, as by Pulsar's own admin client, so that a `/` survives the gateway's decoding. */
-function segment(name: string): string {
+export function segment(name: string): string {
   // A URL parser would resolve these, and the request would reach the parent.
   if (/^\.{0,2}$/.test(name)) throw invalid(`${JSON.stringify(name)} is not a name.`);
   return encodeURIComponent(checked(() => formEncode(name)));
 }
 
-function namespaceRoute(namespace: string): string {
+export function namespaceRoute(namespace: string): string {
   const parts = namespace.split('/');
   if (parts.length !== 2)
     throw invalid(`A namespace is written tenant/namespace, not ${JSON.stringify(namespace)}.`);
   return `/admin/v2/namespaces/${parts.map(segment).join('/')}`;
 }
 
-function topicRoute(topic: string): string {
+export function topicRoute(topic: string): string {
   return `/admin/v2/${checked(() => topicPath(parseTopicName(topic)))}`;
 }

@@ -29,6 +29,8 @@ export interface FeedOptions extends Omit<LinkOptions<ConsumerWelcomeFrame>, 'on
   readonly onDeliveries: (source: Source, deliveries: Delivery[]) => void;
   /** The cursor has a new epoch: what came from it before is void. */
   readonly onReset?: (ref: CursorRef) => void;
+  /** This many deliveries came too late for their epoch. They have used up permits all the same. */
+  readonly onVoided?: (count: number) => void;
   readonly onNotice?: (notice: NoticeFrame) => void;
 }
 
@@ -70,7 +72,7 @@ export class Feed {
         await options.onOpen?.(welcome, socket);
         this.#socket = socket;
         const audit = (): void =>
-          void socket.request<StatusFrame>({ type: 'status' }).then((status) => this.#expect(status), ignore);
+          void socket.request<StatusFrame>({ type: 'status' }).then((status) => this.observe(status), ignore);
         if (welcome.cursors.length > 0 && !this.ended.aborted) {
           this.#audit = setInterval(audit, heartbeatSeconds * 1_000 * HEARTBEATS_PER_AUDIT);
         }
@@ -105,6 +107,16 @@ export class Feed {
     return this.#settler.nack(ref, index, redeliveryCount, delayMs);
   }
 
+  /** Resolves once the acks and nacks so far are confirmed. */
+  flush(): Promise<void> {
+    return this.#settler.flush();
+  }
+
+  /** Replaces the connection now, so that everything unacknowledged comes again. */
+  renew(): void {
+    this.#link.recycle();
+  }
+
   /** Pull mode: how many messages the current connection may be sent in all. */
   permit(total: number): void {
     this.#permits.wanted = Math.max(this.#permits.wanted, total);
@@ -119,14 +131,21 @@ export class Feed {
 
   /** Unlike in the frame, `caughtUp` and `endOfTopic` hold only once what was sent has also arrived. */
   async status(signal?: AbortSignal): Promise<StatusFrame> {
-    const status = await this.#link.insist<StatusFrame>({ type: 'status' }, signal);
-    return this.#expect(status) ? status : { ...status, caughtUp: false, endOfTopic: false };
+    return this.observe(await this.#link.insist<StatusFrame>({ type: 'status' }, signal));
   }
 
   async unsubscribe(force?: boolean): Promise<void> {
-    // Sent once: a reconnection would create the subscription again.
     await this.#settler.flush();
-    await this.#link.request({ type: 'unsubscribe', force });
+    await this.#link.ready();
+    // A reconnection would create the subscription again.
+    this.#link.stayDown(true);
+    try {
+      await this.#link.request({ type: 'unsubscribe', force });
+    } catch (error) {
+      this.#link.stayDown(false);
+      // The notice that the subscription is gone can overtake the reply.
+      if (asGemingaError(error).code !== 'SubscriptionNotFound') throw error;
+    }
     await this.#link.close(closed('consumer'));
     this.#forgetConnection();
   }
@@ -146,8 +165,8 @@ export class Feed {
   }
 
   /** Waits a while for acks to be confirmed, and throws if they were not. It closes either way. */
-  async close(): Promise<void> {
-    const flushed = this.#settler.flush();
+  async close({ flush = true } = {}): Promise<void> {
+    const flushed = flush ? this.flush() : Promise.resolve();
     const inTime = await settlesWithin(flushed, 3 * this.#replyTimeoutMs);
     const closing = this.#link.close(closed('consumer'));
     this.#forgetConnection();
@@ -168,7 +187,7 @@ export class Feed {
     const deliveries = decodeDeliveries(fromBase64(encoded));
     if (frame.cursor === '') return this.#options.onDeliveries(frame, deliveries);
     const stream = this.#streamOf(frame);
-    if (!stream) return;
+    if (!stream) return this.#options.onVoided?.(deliveries.length);
     const released = stream.sequencer.accept({ frame, deliveries });
     this.#watch(stream, released.length > 0);
     for (const run of released) this.#options.onDeliveries(run.frame, run.deliveries);
@@ -181,6 +200,7 @@ export class Feed {
     let stream = this.#streams.get(cursor);
     if (stream?.epoch === epoch) return stream;
     clearTimeout(stream?.gapTimer);
+    if (stream) this.#options.onVoided?.(stream.sequencer.heldCount);
     stream = { epoch, sequencer: new Sequencer() };
     this.#streams.set(cursor, stream);
     this.#epochs.set(cursor, epoch);
@@ -188,16 +208,22 @@ export class Feed {
     return stream;
   }
 
-  /** Whether everything that the broker has sent is here. */
-  #expect(status: StatusFrame): boolean {
+  /** Learns from a status what is still on its way, and leaves out the cursors that a seek has overtaken. */
+  observe(status: StatusFrame): StatusFrame {
     let complete = true;
-    for (const cursor of status.cursors) {
+    const cursors = status.cursors.filter((cursor) => {
       const stream = this.#streamOf(cursor);
       stream?.sequencer.expect(cursor.lastDelivery);
       if (stream) this.#watch(stream, false);
       complete &&= stream?.sequencer.hasGap === false;
-    }
-    return complete;
+      return stream !== undefined;
+    });
+    return {
+      ...status,
+      cursors,
+      caughtUp: complete && status.caughtUp,
+      endOfTopic: complete && status.endOfTopic,
+    };
   }
 
   /** A new connection is sent everything that is unacknowledged, which heals a gap that will not fill. */

@@ -52,6 +52,7 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
   #readyAtMs?: number;
   #attempt = 0;
   #wasAdmitted = false;
+  #staysDown = false;
 
   constructor(endpoint: Endpoint, options: LinkOptions<Welcome>) {
     this.#endpoint = endpoint;
@@ -115,8 +116,15 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
   }
 
   /** Replaces the connection. */
-  recycle(why: GemingaError): void {
+  recycle(
+    why: GemingaError = new GemingaError('ConnectionFailed', 'The connection is being renewed.'),
+  ): void {
     this.#socket?.drop(why);
+  }
+
+  /** From now on a drop is final. */
+  stayDown(down: boolean): void {
+    this.#staysDown = down;
   }
 
   async close(error: GemingaError = closed('connection')): Promise<void> {
@@ -174,7 +182,7 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
     // Otherwise this was an attempt, and its own loop goes on.
     if (readyAtMs === undefined) return;
     if (Date.now() - readyAtMs >= STABLE_MS) this.#attempt = 0;
-    if (this.#options.reconnect === false || !error.retryable) this.#fail(error);
+    if (this.#options.reconnect === false || this.#staysDown || !error.retryable) this.#fail(error);
     else void this.#reconnect(error);
   }
 

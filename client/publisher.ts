@@ -12,7 +12,8 @@ import { backoffMs, deferred, pause, type Deferred } from './waiting.ts';
 export interface PublisherOptions extends LinkSettings {
   readonly topic: TopicName;
   readonly producerName?: string;
-  readonly deduplicate: boolean;
+  /** `policy` leaves it to the topic's policy. */
+  readonly deduplicate: boolean | 'policy';
   /** More parameters for the connection, and for publishes over HTTP. */
   readonly query?: Query;
   /** False opens no socket. */
@@ -109,6 +110,11 @@ export class Publisher {
     if (!lane.running) void this.#run(lane);
   }
 
+  /** Replaces the connection now. */
+  renew(): void {
+    this.#link?.recycle();
+  }
+
   /** Waits until everything published so far is stored or has failed. */
   async flush(): Promise<void> {
     const busy = [...this.#lanes.values()].filter((lane) => lane.settled < lane.published);
@@ -146,7 +152,7 @@ export class Publisher {
 
   #addLane(partition: number): Lane {
     const { compress = true, deduplicate } = this.#options;
-    const packer = new Packer({ compress, deduplicate });
+    const packer = new Packer({ compress, deduplicate: deduplicate !== false });
     const lane: Lane = {
       partition,
       packer,

@@ -18,6 +18,10 @@ export class Sequencer {
     return this.#held.length > 0 || this.seen < this.#promised;
   }
 
+  get heldCount(): number {
+    return this.#held.reduce((sum, { deliveries }) => sum + deliveries.length, 0);
+  }
+
   /** The broker says that it has sent this many. */
   expect(lastDelivery: number): void {
     this.#promised = Math.max(this.#promised, lastDelivery);

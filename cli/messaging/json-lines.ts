@@ -1,0 +1,103 @@
+/** One message a line: what `--output json` writes and `--input json` reads. */
+import * as v from 'valibot';
+import type { Message } from '../../client/message.ts';
+import type { SendOptions } from '../../client/producer.ts';
+import { fromBase64, toBase64 } from '../../shared/wire/base64.ts';
+import { fromUtf8 } from '../../shared/wire/bytes.ts';
+import { parseTime } from '../../shared/wire/times.ts';
+import { toJson } from '../output.ts';
+
+/** `valueJson` is the payload as its schema reads it. */
+export function toJsonLine(message: Message, options: { hideContent?: boolean; valueJson?: string }): string {
+  const { payload, orderingKey } = message;
+  const text = options.hideContent ? undefined : fromUtf8(payload);
+  const line = toJson({
+    topic: message.topic,
+    partition: message.partition < 0 ? undefined : message.partition,
+    messageId: message.id,
+    publishTime: message.publishTime,
+    eventTime: message.eventTime,
+    key: message.key,
+    orderingKeyBase64: orderingKey && toBase64(orderingKey),
+    properties: message.properties,
+    redeliveryCount: message.redeliveryCount,
+    schemaVersion: message.schemaVersion,
+    replicatedFrom: message.replicatedFrom,
+    encryptionContext: message.encryptionContext,
+    payload: text,
+    payloadBase64: options.hideContent || text !== undefined ? undefined : toBase64(payload),
+  });
+  // Spliced in as text, because parsing it would round 64-bit numbers.
+  return options.valueJson === undefined ? line : `${line.slice(0, -1)},"value":${options.valueJson}}`;
+}
+
+const field = <Schema extends v.GenericSchema>(schema: Schema) => v.nullish(schema);
+const TEXT = v.string('must be a string');
+const TIME = v.union([v.string(), v.number()], 'must be an ISO time or epoch milliseconds');
+// These describe where a message was, so a copy gets its own.
+const OUTPUT_ONLY = [
+  'topic',
+  'partition',
+  'messageId',
+  'publishTime',
+  'redeliveryCount',
+  'schemaVersion',
+  'replicatedFrom',
+  'value',
+] as const;
+
+const LINE = v.strictObject(
+  {
+    ...v.entriesFromList(OUTPUT_ONLY, v.optional(v.unknown())),
+    payload: field(TEXT),
+    payloadBase64: field(TEXT),
+    key: field(TEXT),
+    orderingKeyBase64: field(TEXT),
+    // The producer checks the values. A record schema would drop a property named `constructor`.
+    properties: field(v.custom<Record<string, string>>(() => true)),
+    eventTime: field(TIME),
+    deliverAt: field(TIME),
+    idempotencyKey: field(TEXT),
+  },
+  'is not a field of a message. To send each line as it is, leave out --input json',
+);
+
+/** Undefined for a blank line. Throws an error that names the fault. */
+export function fromJsonLine(
+  line: Uint8Array,
+): { payload: Uint8Array | string; options: SendOptions } | undefined {
+  const text = fromUtf8(line);
+  if (text === undefined) throw new Error('It is not UTF-8.');
+  if (text.trim() === '') return undefined;
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch (cause) {
+    throw new Error(`It is not JSON: ${(cause as Error).message}.`, { cause });
+  }
+  if (typeof json !== 'object' || json === null || Array.isArray(json)) {
+    throw new Error('Expected one object on each line, such as {"payload":"hello"}.');
+  }
+  const parsed = v.safeParse(LINE, json);
+  if (!parsed.success) throw new Error(`"${v.getDotPath(parsed.issues[0])}" ${parsed.issues[0].message}.`);
+
+  const { payload, payloadBase64, key, orderingKeyBase64, properties, idempotencyKey } = parsed.output;
+  if ((typeof payload === 'string') === (typeof payloadBase64 === 'string')) {
+    throw new Error('Give one of "payload" and "payloadBase64".');
+  }
+  const options = {
+    key,
+    properties,
+    idempotencyKey,
+    orderingKey: typeof orderingKeyBase64 === 'string' ? fromBase64(orderingKeyBase64) : undefined,
+    eventTime: dateOf(parsed.output.eventTime),
+    deliverAt: dateOf(parsed.output.deliverAt),
+  };
+  const given = Object.entries(options).filter(([, value]) => value !== undefined && value !== null);
+  return { payload: payload ?? fromBase64(payloadBase64!), options: Object.fromEntries(given) };
+}
+
+function dateOf(time: string | number | null | undefined): Date | undefined {
+  if (time === undefined || time === null) return undefined;
+  return new Date(typeof time === 'string' ? parseTime(time) : time);
+}

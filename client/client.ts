@@ -1,0 +1,88 @@
+import { Admin } from './admin.ts';
+import { Consumer, type ConsumerOptions } from './consumer.ts';
+import { ASYNC_DISPOSE, type Context } from './context.ts';
+import { Endpoint, type EndpointOptions } from './endpoint.ts';
+import { closed } from './errors.ts';
+import type { ConnectionEvent } from './link.ts';
+import * as is from './options.ts';
+import { Producer, type ProducerOptions } from './producer.ts';
+import { Reader, type ReaderOptions } from './reader.ts';
+
+export interface ClientOptions extends EndpointOptions {
+  /** The broker gives a silent consumer's messages to others after 8/3 of this. 1 to 30. @default 30 */
+  readonly heartbeatSeconds?: number;
+  /** How long a frame may go unanswered, or a delivery be missing, before it counts as lost. @default 10000 */
+  readonly replyTimeoutMs?: number;
+  /** Told when a connection drops and returns. */
+  readonly onEvent?: (event: ConnectionEvent) => void;
+}
+
+const RULES: is.Rules<ClientOptions> = {
+  url: is.TEXT,
+  socketUrl: is.TEXT,
+  token: ['a string or a function', (value) => typeof value === 'string' || typeof value === 'function'],
+  heartbeatSeconds: is.wholeNumber(1, 30),
+  replyTimeoutMs: is.wholeNumber(10, 600_000),
+  onEvent: is.FUNCTION,
+};
+
+interface Closable {
+  close(): Promise<void>;
+}
+
+/**
+ * Opens producers, consumers and readers. It holds no connection of its own, so it costs nothing to make.
+ * @example
+ * await using client = new Client({ url: 'http://127.0.0.1:8080' });
+ * const producer = await client.producer({ topic: 'orders' });
+ * await producer.send('hello');
+ */
+export class Client {
+  readonly admin: Admin;
+  readonly #shared: Omit<Context, 'release'>;
+  readonly #open = new Set<Closable>();
+  #closed = false;
+
+  constructor(options: ClientOptions) {
+    is.checkOptions(options, RULES, 'url');
+    const { heartbeatSeconds, replyTimeoutMs, onEvent } = options;
+    this.admin = new Admin(options);
+    const settings = { heartbeatSeconds, replyTimeoutMs, onEvent };
+    this.#shared = { endpoint: new Endpoint(options), admin: this.admin, settings };
+  }
+
+  producer<T = string | Uint8Array>(options: ProducerOptions<T>): Promise<Producer<T>> {
+    return this.#track((context) => Producer.open(context, options));
+  }
+
+  subscribe<T = Uint8Array>(options: ConsumerOptions<T>): Promise<Consumer<T>> {
+    return this.#track((context) => Consumer.open(context, options));
+  }
+
+  reader<T = Uint8Array>(options: ReaderOptions<T>): Promise<Reader<T>> {
+    return this.#track((context) => Reader.open(context, options));
+  }
+
+  /** Closes everything that it opened, which flushes messages and acks. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    const results = await Promise.allSettled([...this.#open].map((part) => part.close()));
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
+  }
+
+  [ASYNC_DISPOSE](): Promise<void> {
+    return this.close();
+  }
+
+  async #track<Part extends Closable>(open: (context: Context) => Promise<Part>): Promise<Part> {
+    if (this.#closed) throw closed('client');
+    let part: Part | undefined;
+    part = await open({ ...this.#shared, release: () => void this.#open.delete(part!) });
+    if (this.#closed) {
+      await part.close();
+      throw closed('client');
+    }
+    this.#open.add(part);
+    return part;
+  }
+}

@@ -1,0 +1,312 @@
+import { checkMessage } from '../shared/wire/check-message.ts';
+import { HASHING_SCHEMES, partitionFor } from '../shared/wire/hashing.ts';
+import { encodeMessageId } from '../shared/wire/message-id.ts';
+import type { Message } from '../shared/wire/message.ts';
+import { fullName, parseTopicName } from '../shared/wire/names.ts';
+import { ASYNC_DISPOSE, type Context } from './context.ts';
+import { asGemingaError, checked, GemingaError, invalid } from './errors.ts';
+import * as is from './options.ts';
+import { PayloadStore } from './payloads.ts';
+import { Publisher, type Stored } from './publisher.ts';
+import { Ranges } from './ranges.ts';
+import type { Schema } from './schema.ts';
+import { abortable, deferred, type Deferred } from './waiting.ts';
+
+export interface ProducerOptions<T = string | Uint8Array> {
+  readonly topic: string;
+  /** Unique on the topic. With `sequenceId` on each message, a restarted producer stores nothing twice. */
+  readonly name?: string;
+  /** `http` opens no socket, which suits a function that is frozen between calls. @default 'socket' */
+  readonly transport?: 'socket' | 'http';
+  readonly schema?: Schema<T>;
+  /** Where messages without a key go. @default 'RoundRobinPartition' */
+  readonly routing?: 'RoundRobinPartition' | 'SinglePartition';
+  /** @default 'JavaStringHash' */
+  readonly hashingScheme?: 'JavaStringHash' | 'Murmur3_32Hash';
+  /** @default 'Shared' */
+  readonly accessMode?: 'Shared' | 'Exclusive' | 'ExclusiveWithFencing';
+  /** Deflates a batch when that makes it smaller. @default true */
+  readonly compress?: boolean;
+  /** How long an idle partition waits for more messages. A busy one batches anyway. @default 0 */
+  readonly batchDelayMs?: number;
+  /** How long a partition may go without a receipt before its messages fail; 0 is for ever. @default 30000 */
+  readonly sendTimeoutMs?: number;
+  /** Beyond this, `send` fails with `QueueFull`. See `ready`. @default 64 MiB */
+  readonly maxPendingBytes?: number;
+  /** Cancels the opening. */
+  readonly signal?: AbortSignal;
+}
+
+export interface SendOptions {
+  readonly key?: string;
+  readonly properties?: Readonly<Record<string, string>>;
+  readonly eventTime?: Date;
+  readonly deliverAt?: Date;
+  readonly deliverAfterMs?: number;
+  /** Takes the key's place for Key_Shared. */
+  readonly orderingKey?: string | Uint8Array;
+  /** Must rise from message to message. One that this producer's name has already stored is a duplicate. */
+  readonly sequenceId?: number;
+  /** A second message with this key, from any producer, is a duplicate for at least five minutes. */
+  readonly idempotencyKey?: string;
+  /** The clusters that get a copy. Empty keeps the message local. */
+  readonly replicateTo?: readonly string[];
+  /** Stops the wait for the receipt. The message may still be stored. */
+  readonly signal?: AbortSignal;
+}
+
+export interface Receipt {
+  /** Absent only when the message was stored earlier and the broker no longer knows where. */
+  readonly messageId?: string;
+  readonly sequenceId: number;
+  /** Its `sequenceId` or `idempotencyKey` was already stored, so it was not stored again. */
+  readonly duplicate: boolean;
+}
+
+const PRODUCER_RULES: is.Rules<ProducerOptions<unknown>> = {
+  topic: is.TEXT,
+  name: is.TEXT,
+  transport: is.oneOf('socket', 'http'),
+  schema: is.OBJECT,
+  routing: is.oneOf('RoundRobinPartition', 'SinglePartition'),
+  hashingScheme: is.oneOf(...HASHING_SCHEMES),
+  accessMode: is.oneOf('Shared', 'Exclusive', 'ExclusiveWithFencing'),
+  compress: is.FLAG,
+  batchDelayMs: is.TIMER,
+  sendTimeoutMs: is.TIMER,
+  maxPendingBytes: is.wholeNumber(1),
+  signal: is.OBJECT,
+};
+
+const SEND_RULES: is.Rules<SendOptions> = {
+  key: is.TEXT,
+  properties: ['a plain object', (value) => Object.prototype.toString.call(value) === '[object Object]'],
+  eventTime: is.DATE,
+  deliverAt: is.DATE,
+  deliverAfterMs: is.NUMBER,
+  orderingKey: ['text or a Uint8Array', (value) => typeof value === 'string' || value instanceof Uint8Array],
+  sequenceId: is.NUMBER,
+  idempotencyKey: is.TEXT,
+  replicateTo: is.TEXTS,
+  signal: is.OBJECT,
+};
+
+const DEFAULT_MAX_PENDING_BYTES = 64 * 1024 * 1024;
+// Round robin moves on after about a frame's worth, so that it does not thin out the batches.
+const ROTATION_BYTES = 23_000;
+// Enough to recognise a repeat of any recent message, however the caller numbers them.
+const MAX_STORED_RANGES = 100_000;
+const NO_OPTIONS: SendOptions = {};
+
+type Encoder<T> = Awaited<ReturnType<Schema<T>['encoder']>>;
+
+/** Messages are stored once each and, within a partition, in the order of the `send` calls. */
+export class Producer<T = string | Uint8Array> {
+  /** The full name. */
+  readonly topic: string;
+  readonly name: string;
+  readonly #context: Context;
+  readonly #options: ProducerOptions<T>;
+  readonly #publisher: Publisher;
+  readonly #encoder?: Encoder<T>;
+  readonly #payloads = new PayloadStore();
+  readonly #maxPendingBytes: number;
+  /** By partition: the last id stored before this producer opened, and the last one stored now. */
+  readonly #inherited: readonly number[];
+  readonly #confirmed: number[];
+  readonly #stored = new Ranges();
+  #nextSequenceId: number;
+  #turn = Math.floor(Math.random() * 2 ** 16);
+  #turnBytes = 0;
+  #room?: Deferred<void>;
+
+  /** @internal */
+  static async open<T>(context: Context, options: ProducerOptions<T>): Promise<Producer<T>> {
+    is.checkOptions(options, PRODUCER_RULES, 'topic');
+    const topic = checked(() => parseTopicName(options.topic));
+    const { name, accessMode, compress, batchDelayMs, sendTimeoutMs, signal } = options;
+    const socket = options.transport !== 'http';
+    if (!socket && (accessMode ?? 'Shared') !== 'Shared') throw invalid('accessMode needs a socket.');
+    const encoder =
+      options.schema && (await abortable(options.schema.encoder(context.admin, fullName(topic)), signal));
+    const publisher = await Publisher.open(context.endpoint, {
+      ...context.settings,
+      topic,
+      producerName: name ?? (socket ? undefined : randomName()),
+      deduplicate: topic.persistent,
+      query: { accessMode, schemaVersion: encoder?.version },
+      socket,
+      compress,
+      batchDelayMs,
+      sendTimeoutMs,
+      signal,
+      onFail: () => context.release(),
+    });
+    return new Producer(context, { ...options, topic: fullName(topic) }, publisher, encoder);
+  }
+
+  private constructor(
+    context: Context,
+    options: ProducerOptions<T>,
+    publisher: Publisher,
+    encoder?: Encoder<T>,
+  ) {
+    this.topic = options.topic;
+    this.name = publisher.welcome.producerName;
+    this.#context = context;
+    this.#options = options;
+    this.#publisher = publisher;
+    this.#encoder = encoder;
+    this.#maxPendingBytes = options.maxPendingBytes ?? DEFAULT_MAX_PENDING_BYTES;
+    this.#inherited = publisher.welcome.lastSequenceIds ?? [];
+    this.#confirmed = [...this.#inherited];
+    this.#nextSequenceId = this.lastSequenceId + 1;
+    publisher.onProgress = () => {
+      if (this.#turnBytes > 0) this.#rotate();
+      if (!this.#hasRoom) return;
+      this.#room?.resolve();
+      this.#room = undefined;
+    };
+  }
+
+  /** The highest sequence id stored under this name on any partition, earlier runs included, or -1. */
+  get lastSequenceId(): number {
+    return this.#confirmed.reduce((a, b) => Math.max(a, b), -1);
+  }
+
+  /** Resolves once the message is durable. There is no need to wait for one before sending the next. */
+  send(value: T, options: SendOptions = NO_OPTIONS): Promise<Receipt> {
+    const receipt = new Promise<Receipt>((resolve, failed) => {
+      if (options !== NO_OPTIONS) is.checkOptions(options, SEND_RULES);
+      options.signal?.throwIfAborted();
+      const message = this.#messageOf(value, options);
+      const partition = this.#route(message, options);
+      const numberedByCaller = options.sequenceId !== undefined;
+      this.#nextSequenceId = Math.max(this.#nextSequenceId, message.sequenceId! + 1);
+      const stored = (result: Stored): void => {
+        const outcome = this.#outcome(message, Math.max(partition, 0), numberedByCaller, result);
+        if (outcome instanceof GemingaError) failed(outcome);
+        else resolve(outcome);
+      };
+      this.#publisher.publish(partition, { message, stored, failed });
+    });
+    return abortable(receipt, options?.signal);
+  }
+
+  /** Resolves when at most half of `maxPendingBytes` is in use. Await it in a loop that does not await `send`. */
+  ready(): Promise<void> {
+    return this.#hasRoom ? Promise.resolve() : (this.#room ??= deferred()).promise;
+  }
+
+  /** Waits until every message sent so far has its receipt or its error. */
+  flush(): Promise<void> {
+    return this.#publisher.flush();
+  }
+
+  /** Flushes, then disconnects. */
+  async close(): Promise<void> {
+    await this.#publisher.close();
+    this.#context.release();
+  }
+
+  [ASYNC_DISPOSE](): Promise<void> {
+    return this.close();
+  }
+
+  get #hasRoom(): boolean {
+    return this.#publisher.pendingBytes <= this.#maxPendingBytes / 2;
+  }
+
+  #messageOf(value: T, options: SendOptions): Message {
+    if (this.#publisher.pendingBytes >= this.#maxPendingBytes) {
+      throw new GemingaError(
+        'QueueFull',
+        'Too many messages await their receipts. Await producer.ready() first.',
+      );
+    }
+    if (
+      options.sequenceId === undefined &&
+      this.#options.transport === 'http' &&
+      this.#options.name !== undefined
+    ) {
+      throw invalid(
+        'A named HTTP producer needs a sequenceId on each message: others may be using the name too.',
+      );
+    }
+    if (options.deliverAt && options.deliverAfterMs !== undefined) {
+      throw invalid('Give deliverAt or deliverAfterMs, not both.');
+    }
+    const payload = this.#encoder ? this.#encoder.encode(value) : value;
+    if (typeof payload !== 'string' && !(payload instanceof Uint8Array)) {
+      throw invalid(
+        'A payload is a string or a Uint8Array. For other values, use JSON.stringify or a schema.',
+      );
+    }
+    const { key, properties, orderingKey, deliverAfterMs, idempotencyKey, replicateTo } = options;
+    const message: Message = {
+      payload: this.#payloads.copy(payload),
+      key,
+      properties: properties && { ...properties },
+      eventTimeMs: options.eventTime?.getTime(),
+      deliverAtMs: options.deliverAt?.getTime(),
+      deliverAfterMs,
+      orderingKey: orderingKey === undefined ? undefined : this.#payloads.copy(orderingKey),
+      sequenceId: options.sequenceId ?? this.#nextSequenceId,
+      idempotencyKey,
+      schemaVersion: this.#encoder?.version,
+      replicateTo: replicateTo?.slice(),
+    };
+    try {
+      checkMessage(message, Date.now());
+    } catch (error) {
+      throw asGemingaError(error);
+    }
+    return message;
+  }
+
+  /** Whatever makes a repeat recognisable also chooses its partition, since each deduplicates alone. */
+  #route(message: Message, options: SendOptions): number {
+    const { partitions } = this.#publisher;
+    if (partitions === 0) return -1;
+    if (message.key !== undefined) return partitionFor(message.key, partitions, this.#options.hashingScheme);
+    if (message.orderingKey) return partitionFor(String(message.orderingKey), partitions);
+    if (message.idempotencyKey !== undefined) return partitionFor(message.idempotencyKey, partitions);
+    if (this.#options.routing === 'SinglePartition') return partitionFor(this.name, partitions);
+    if (options.sequenceId !== undefined) return options.sequenceId % partitions;
+    if (this.#turnBytes >= ROTATION_BYTES) this.#rotate();
+    this.#turnBytes += message.payload.length + 3;
+    return this.#turn % partitions;
+  }
+
+  #rotate(): void {
+    this.#turn++;
+    this.#turnBytes = 0;
+  }
+
+  #outcome(message: Message, log: number, numberedByCaller: boolean, result: Stored): Receipt | GemingaError {
+    const sequenceId = message.sequenceId!;
+    const confirmed = this.#confirmed[log] ?? -1;
+    const keyed = message.idempotencyKey !== undefined;
+    // The broker calls any id at or below its last a duplicate, also one that never reached it.
+    const known = numberedByCaller
+      ? sequenceId > confirmed || sequenceId <= (this.#inherited[log] ?? -1) || this.#stored.has(sequenceId)
+      : result.resent || keyed;
+    if (result.duplicate && !known && !(keyed && result.entryId >= 0)) {
+      const reason = `Sequence id ${sequenceId} was not stored: a higher one from ${this.name} came first.`;
+      return new GemingaError('OutOfSequence', reason, { retryable: !numberedByCaller });
+    }
+    this.#confirmed[log] = Math.max(confirmed, sequenceId);
+    this.#stored.add(sequenceId);
+    this.#stored.limit(MAX_STORED_RANGES);
+    return {
+      messageId: result.entryId < 0 ? undefined : encodeMessageId(result),
+      sequenceId,
+      duplicate: result.duplicate && (numberedByCaller || keyed),
+    };
+  }
+}
+
+function randomName(): string {
+  const bytes = crypto.getRandomValues(new Uint8Array(12));
+  return `http-${Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('')}`;
+}
