@@ -1,0 +1,219 @@
+/** The types of `pulsar.proto.ts`. A 64-bit field is a bigint, since ids must be echoed exactly. */
+
+export const SUBSCRIPTION_TYPES = ['Exclusive', 'Shared', 'Failover', 'Key_Shared'] as const;
+export const ACCESS_MODES = ['Shared', 'Exclusive', 'WaitForExclusive', 'ExclusiveWithFencing'] as const;
+
+/** The request id of a command that answers nothing. */
+export const UNASKED = -1n;
+
+export interface Id {
+  ledgerId: bigint;
+  entryId: bigint;
+  partition?: number;
+  batchIndex?: number;
+  /** A bit for each message of a batch. 1 is not acknowledged. */
+  ackSet?: bigint[];
+}
+
+export interface Pair {
+  key: string;
+  value: string;
+}
+
+export interface Schema {
+  name: string;
+  data: Uint8Array;
+  type: number;
+  properties?: Pair[];
+}
+
+export interface Request {
+  requestId: bigint;
+}
+
+export interface Failure {
+  error: number;
+  message: string;
+}
+
+interface Transactional {
+  transactionLow?: bigint;
+  transactionHigh?: bigint;
+}
+
+type ForProducer = { producerId: bigint };
+type ForConsumer = { consumerId: bigint };
+type ForTopic = Request & { topic: string };
+type Response = Request & Partial<Failure>;
+type Empty = Record<string, never>;
+type Auth = { version?: string; auth?: { method?: string; data?: Uint8Array }; protocolVersion?: number };
+type Features = { authRefresh?: boolean; metadataWithoutAutoCreation?: boolean };
+
+export interface Connect {
+  clientVersion: string;
+  authData?: Uint8Array;
+  authMethod?: string;
+  protocolVersion?: number;
+  features?: Features;
+}
+
+export interface Subscribe extends ForTopic, ForConsumer {
+  subscription: string;
+  subType: number;
+  consumerName?: string;
+  priorityLevel?: number;
+  durable?: boolean;
+  startMessageId?: Id;
+  readCompacted?: boolean;
+  schema?: Schema;
+  initialPosition?: number;
+  replicateSubscriptionState?: boolean;
+  forceTopicCreation?: boolean;
+  rollbackSeconds?: bigint;
+  keyShared?: {
+    mode: number;
+    hashRanges?: { start: number; end: number }[];
+    allowOutOfOrderDelivery?: boolean;
+  };
+  consumerEpoch?: bigint;
+}
+
+export interface CreateProducer extends ForTopic, ForProducer {
+  producerName?: string;
+  schema?: Schema;
+  epoch?: bigint;
+  accessMode?: number;
+  topicEpoch?: bigint;
+  initialSubscription?: string;
+}
+
+export interface Send extends ForProducer, Transactional {
+  sequenceId: bigint;
+  highestSequenceId?: bigint;
+}
+
+export interface Ack extends ForConsumer, Transactional, Partial<Request> {
+  ackType: number;
+  messageIds?: Id[];
+}
+
+export interface Redeliver extends ForConsumer {
+  messageIds?: Id[];
+  consumerEpoch?: bigint;
+}
+
+export interface Seek extends ForConsumer, Request {
+  messageId?: Id;
+  publishTime?: bigint;
+}
+
+export interface ConsumerStats {
+  messageRateOut: number;
+  throughputOut: number;
+  redeliveryRate: number;
+  ackRate: number;
+  consumerName: string;
+  availablePermits: bigint;
+  unackedMessages: bigint;
+  address: string;
+  connectedSince: string;
+  type: string;
+  backlog: bigint;
+}
+
+/** What clients send. */
+export interface Incoming {
+  connect: Connect;
+  authResponse: Auth;
+  ping: Empty;
+  pong: Empty;
+  partitionedMetadata: ForTopic & { autoCreate?: boolean };
+  lookup: ForTopic;
+  getTopics: Request & { namespace: string; mode?: number };
+  getSchema: ForTopic & { schemaVersion?: Uint8Array };
+  getOrCreateSchema: ForTopic & { schema: Schema };
+  producer: CreateProducer;
+  send: Send;
+  closeProducer: ForProducer & Request;
+  subscribe: Subscribe;
+  flow: ForConsumer & { permits: number };
+  ack: Ack;
+  redeliver: Redeliver;
+  seek: Seek;
+  getLastMessageId: ForConsumer & Request;
+  consumerStats: ForConsumer & Request;
+  unsubscribe: ForConsumer & Request & { force?: boolean };
+  closeConsumer: ForConsumer & Request;
+  newTransaction: Request;
+  addPartitionToTransaction: Request;
+  addSubscriptionToTransaction: Request;
+  endTransaction: Request;
+  connectCoordinator: Request;
+}
+
+/** What the proxy sends. */
+export interface Outgoing {
+  connected: { serverVersion: string; protocolVersion: number; maxMessageSize: number; features: Features };
+  authChallenge: Auth;
+  ping: Empty;
+  pong: Empty;
+  success: Request;
+  error: Request & Failure;
+  partitionedMetadataResponse: Response & { response: number; partitions?: number };
+  lookupResponse: Response & {
+    response: number;
+    brokerUrl?: string;
+    brokerUrlTls?: string;
+    authoritative?: boolean;
+    proxyThroughServiceUrl?: boolean;
+  };
+  getTopicsResponse: Request & { topics: string[] };
+  getSchemaResponse: Response & { schema?: Schema; schemaVersion?: Uint8Array };
+  getOrCreateSchemaResponse: Response & { schemaVersion?: Uint8Array };
+  producerSuccess: Request & {
+    producerName: string;
+    lastSequenceId: bigint;
+    schemaVersion?: Uint8Array;
+    topicEpoch?: bigint;
+    ready: boolean;
+  };
+  sendReceipt: Send & { messageId: Id };
+  sendError: ForProducer & Failure & { sequenceId: bigint };
+  closeProducer: ForProducer & Request;
+  message: ForConsumer & {
+    messageId: Id;
+    redeliveryCount: number;
+    ackSet?: bigint[];
+    consumerEpoch?: bigint;
+  };
+  ackResponse: ForConsumer & Response;
+  activeConsumerChange: ForConsumer & { active: boolean };
+  reachedEndOfTopic: ForConsumer;
+  lastMessageIdResponse: Request & { lastMessageId: Id; markDelete: Id };
+  consumerStatsResponse: Response & Partial<ConsumerStats>;
+  closeConsumer: ForConsumer & Request;
+  newTransactionResponse: Response;
+  addPartitionToTransactionResponse: Response;
+  addSubscriptionToTransactionResponse: Response;
+  endTransactionResponse: Response;
+  connectCoordinatorResponse: Response;
+}
+
+export interface MessageMetadata {
+  producerName: string;
+  sequenceId: bigint;
+  publishTime: bigint;
+  properties?: Pair[];
+  replicatedFrom?: string;
+  partitionKey?: string;
+  compression?: number;
+  uncompressedSize?: number;
+  messagesInBatch?: number;
+  eventTime?: bigint;
+  encryptionKeys?: { key: string; value: Uint8Array; metadata: Pair[] }[];
+  encryptionAlgorithm?: string;
+  encryptionParam?: Uint8Array;
+  schemaVersion?: Uint8Array;
+  orderingKey?: Uint8Array;
+  deliverAtTime?: bigint;
+}

@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
+import { createServer as createTlsServer } from 'node:tls';
+import { Endpoint } from '../client/endpoint.ts';
+import { ignore, settlesWithin } from '../client/waiting.ts';
+import { Session } from './session.ts';
+
+export interface ProxyOptions {
+  /** The broker's address. */
+  readonly url: string;
+  /** The WebSocket API's own address, for a deployment without CloudFront. */
+  readonly socketUrl?: string;
+  readonly port: number;
+  /** @default '127.0.0.1' */
+  readonly host?: string;
+  /** PEM. With it, clients connect to `pulsar+ssl://`. */
+  readonly tls?: { readonly cert: string | Buffer; readonly key: string | Buffer };
+  /** Told why a connection, producer or consumer was closed. A line may hold text from a client. */
+  readonly log?: (line: string) => void;
+  /** A client that is silent for this long is pinged, and given as long again. @default 30_000 */
+  readonly keepAliveMs?: number;
+  /** The age at which a producer's socket is replaced, ahead of the gateway's two hours. @default 6_600_000 */
+  readonly renewAfterMs?: number;
+}
+
+export interface RunningProxy {
+  readonly port: number;
+  close(): Promise<void>;
+}
+
+/** A connection is a client process, or a few. Beyond this, run another copy. */
+const MAX_CONNECTIONS = 4_096;
+
+/** How long each step of closing waits for a broker that may itself be gone. */
+const CLOSING_STEP_MS = 2_000;
+
+/** Serves Pulsar's binary protocol, as a client of the broker at `url`. It stores nothing. */
+export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
+  const { url, socketUrl, port, host = '127.0.0.1', tls } = options;
+  const { log = ignore, keepAliveMs = 30_000, renewAfterMs = 110 * 60_000 } = options;
+  const settings = { url: new Endpoint({ url, socketUrl }).url, socketUrl, log, keepAliveMs, renewAfterMs };
+  const sessions = new Set<Session>();
+  const sockets = new Set<Socket>();
+
+  const accept = (socket: Socket): void => {
+    const session = new Session(socket, settings);
+    sessions.add(session);
+    void session.gone.then(() => sessions.delete(session));
+  };
+  const server = tls
+    ? createTlsServer({ ...tls, handshakeTimeout: keepAliveMs }, accept)
+    : createServer(accept);
+  server.maxConnections = MAX_CONNECTIONS;
+  server.on('connection', (socket: Socket) => {
+    sockets.add(socket);
+    socket.once('close', () => sockets.delete(socket));
+  });
+  server.on('tlsClientError', (_: Error, socket: Socket) => socket.destroy());
+  await once(server.listen(port, host), 'listening');
+  server.on('error', (error: Error) => log(`cannot accept a connection: ${error.message}`));
+
+  const forAll = (step: (session: Session) => Promise<void>): Promise<boolean> =>
+    settlesWithin(Promise.all([...sessions].map(step)), CLOSING_STEP_MS);
+  return {
+    port: (server.address() as AddressInfo).port,
+    async close() {
+      server.close();
+      await forAll((session) => session.drain());
+      await forAll((session) => {
+        session.close();
+        return session.gone;
+      });
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}

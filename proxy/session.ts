@@ -1,0 +1,310 @@
+import type { Socket } from 'node:net';
+import type { EndpointOptions } from '../client/endpoint.ts';
+import { deferred, ignore } from '../client/waiting.ts';
+import type { SeekTarget } from '../shared/wire/extension.ts';
+import { MAX_PAYLOAD_BYTES } from '../shared/wire/limits.ts';
+import { parseTopicName } from '../shared/wire/names.ts';
+import { Channel } from './channel.ts';
+import {
+  UNASKED,
+  type Connect,
+  type Failure,
+  type Incoming,
+  type Outgoing,
+  type Request,
+} from './commands.ts';
+import { Consumer, notReady } from './consumer.ts';
+import { Credentials } from './credentials.ts';
+import { noTransactions } from './entries.ts';
+import { dialectOf, failureOf } from './failures.ts';
+import { MAX_BINARY_FRAME_BYTES, ProtocolError, readEntry, type Frame } from './frames.ts';
+import { listTopics, lookUp, ownUrls } from './lookups.ts';
+import type { Peer } from './peer.ts';
+import { Producer } from './producer.ts';
+import { Roster } from './roster.ts';
+import { declareSchema, decodeVersion, encodeVersion, fetchSchema } from './schemas.ts';
+
+export interface SessionSettings extends EndpointOptions {
+  readonly keepAliveMs: number;
+  readonly renewAfterMs: number;
+  log(line: string): void;
+}
+
+const PROTOCOL_VERSION = 21;
+
+/** What a request is taken to cost while the broker works on it, which lets 128 run at once. */
+const REQUEST_BYTES = 256 * 1024;
+/** An ack that waits to be confirmed holds little, and there may be one for every message. */
+const ACK_BYTES = 512;
+
+const MAX_REMEMBERED_SEEKS = 4_096;
+
+const METADATA = { success: 0, failed: 1 };
+const LOOKUP = { connect: 1, failed: 2 };
+
+type Handlers = {
+  [Name in Exclude<keyof Incoming, 'connect'>]: (command: Incoming[Name], rest: Buffer) => void;
+};
+type Responses = {
+  [Name in keyof Outgoing as Request & Failure extends Outgoing[Name] ? Name : never]: true;
+};
+
+/** One client connection: answers its commands, and closes what it opened when it goes. */
+export class Session {
+  readonly #settings: SessionSettings;
+  readonly #channel: Channel;
+  readonly #credentials: Credentials;
+  readonly #producers = new Roster<Producer>('producers');
+  readonly #consumers = new Roster<Consumer>('consumers');
+  /** A cursor that is not durable is gone by the time that its client subscribes again after a seek. */
+  readonly #seeks = new Map<bigint, SeekTarget>();
+  readonly #gone = deferred();
+  readonly #address: string;
+  readonly #handshake: NodeJS.Timeout;
+  #peer!: Peer;
+  #connected = false;
+
+  constructor(socket: Socket, settings: SessionSettings) {
+    this.#settings = settings;
+    this.#address = `${socket.remoteAddress}:${socket.remotePort}`;
+    this.#channel = new Channel(socket, settings.keepAliveMs, {
+      onFrame: (frame) => this.#handle(frame),
+      onDrain: () => this.#consumers.all().forEach((consumer) => consumer.pump()),
+      onClose: (fault) => void this.#tidy(fault),
+    });
+    this.#credentials = new Credentials(settings, this.#channel);
+    this.#handshake = setTimeout(
+      () => this.#channel.close('it did not connect in time'),
+      settings.keepAliveMs,
+    );
+  }
+
+  /** Resolves once the connection and all its sockets to the broker are closed. */
+  get gone(): Promise<void> {
+    return this.#gone.promise;
+  }
+
+  /** Gives the sends under way their receipts first, so that the client need not repeat them elsewhere. */
+  async drain(): Promise<void> {
+    this.#channel.burden();
+    await Promise.all(this.#producers.all().map((producer) => producer.flush()));
+  }
+
+  close(): void {
+    this.#channel.close();
+  }
+
+  #handle({ name, command, rest }: Frame): void {
+    if (name === 'connect' && !this.#connected) return void this.#connect(command as Connect);
+    if (!this.#connected) throw new ProtocolError('its first command was not CONNECT');
+    if (!Object.hasOwn(this.#handlers, name)) throw new ProtocolError(`a client may not send ${name}`);
+    this.#handlers[name as keyof Handlers](command as never, rest);
+  }
+
+  async #connect(connect: Connect): Promise<void> {
+    const channel = this.#channel;
+    const dialect = dialectOf(connect.clientVersion);
+    const resume = channel.burden();
+    try {
+      await this.#credentials.admit(connect);
+    } catch (error) {
+      const failure = failureOf(error, dialect);
+      channel.send('error', { requestId: UNASKED, ...failure });
+      return channel.close(failure.message);
+    }
+    clearTimeout(this.#handshake);
+    const { endpoint } = this.#credentials;
+    const log = (line: string): void => this.#log(line);
+    this.#peer = {
+      channel,
+      endpoint,
+      dialect,
+      log,
+      renewAfterMs: this.#settings.renewAfterMs,
+      queuedBytes: 0,
+    };
+    this.#connected = true;
+    channel.reader.maxFrameBytes = MAX_BINARY_FRAME_BYTES;
+    channel.send('connected', {
+      serverVersion: 'Geminga',
+      protocolVersion: Math.min(connect.protocolVersion ?? 0, PROTOCOL_VERSION),
+      maxMessageSize: MAX_PAYLOAD_BYTES,
+      features: { metadataWithoutAutoCreation: true },
+    });
+    resume();
+  }
+
+  readonly #handlers: Handlers = {
+    ping: () => this.#channel.send('pong', {}),
+    pong: ignore,
+    authResponse: ({ auth }) => this.#run(() => this.#credentials.refresh(auth?.data), ignore),
+
+    partitionedMetadata: ({ requestId, topic, autoCreate = true }) => {
+      const respond = (body: Omit<Outgoing['partitionedMetadataResponse'], 'requestId'>): void =>
+        this.#channel.send('partitionedMetadataResponse', { requestId, ...body });
+      this.#run(
+        async () => {
+          const { partitions } = await lookUp(this.#peer.endpoint, parseTopicName(topic), autoCreate);
+          respond({ response: METADATA.success, partitions });
+        },
+        (failure) => respond({ response: METADATA.failed, ...failure }),
+      );
+    },
+    lookup: ({ requestId, topic }) =>
+      this.#run(
+        async () => {
+          parseTopicName(topic);
+          const here = {
+            ...ownUrls(this.#channel.socket),
+            authoritative: true,
+            proxyThroughServiceUrl: true,
+          };
+          this.#channel.send('lookupResponse', { requestId, response: LOOKUP.connect, ...here });
+        },
+        (failure) => this.#channel.send('lookupResponse', { requestId, response: LOOKUP.failed, ...failure }),
+      ),
+    getTopics: ({ requestId, namespace, mode = 0 }) =>
+      this.#answer('getTopicsResponse', 'error', requestId, async () => ({
+        topics: await listTopics(this.#peer.endpoint, namespace, mode),
+      })),
+    getSchema: ({ requestId, topic, schemaVersion }) =>
+      this.#answer('getSchemaResponse', 'getSchemaResponse', requestId, () =>
+        fetchSchema(this.#peer.endpoint, parseTopicName(topic), decodeVersion(schemaVersion)),
+      ),
+    getOrCreateSchema: ({ requestId, topic, schema }) =>
+      this.#answer('getOrCreateSchemaResponse', 'getOrCreateSchemaResponse', requestId, async () => {
+        const version = await declareSchema(this.#peer.endpoint, parseTopicName(topic), 'producer', schema);
+        return { schemaVersion: version === undefined ? new Uint8Array() : encodeVersion(version) };
+      }),
+
+    producer: (command) => {
+      const { producerId, requestId } = command;
+      const opened = this.#run(
+        () => {
+          const onEnd = (): void => void this.#producers.close(producerId);
+          return this.#producers.open(
+            producerId,
+            new Producer(this.#peer, command, { onEnd, onWait: () => opened() }),
+          );
+        },
+        this.#refuser('error', requestId),
+      );
+    },
+    send: (command, rest) => this.#producers.get(command.producerId)?.send(command, readEntry(rest)),
+    closeProducer: ({ producerId, requestId }) =>
+      this.#answer('success', 'error', requestId, async () => {
+        await this.#producers.get(producerId)?.flush();
+        await this.#producers.close(producerId);
+        return {};
+      }),
+
+    subscribe: (command) => {
+      const { consumerId, requestId } = command;
+      this.#run(
+        async () => {
+          const onEnd = (): void => void this.#consumers.close(consumerId);
+          const sought = this.#seeks.get(consumerId);
+          await this.#consumers.open(consumerId, new Consumer(this.#peer, command, sought, onEnd));
+          this.#seeks.delete(consumerId);
+        },
+        this.#refuser('error', requestId),
+      );
+    },
+    flow: ({ consumerId, permits }) => this.#consumers.get(consumerId)?.flow(permits),
+    redeliver: (command) => this.#consumers.get(command.consumerId)?.redeliver(command),
+    ack: (command) => {
+      const { consumerId, requestId } = command;
+      const respond = (failure?: Failure): void => {
+        if (requestId !== undefined) this.#channel.send('ackResponse', { consumerId, requestId, ...failure });
+      };
+      this.#run(
+        async () =>
+          this.#consumer(consumerId)
+            .ack(command)
+            .then(() => respond()),
+        respond,
+        ACK_BYTES,
+      );
+    },
+    seek: (command) =>
+      this.#answer('success', 'error', command.requestId, async () => {
+        const consumer = this.#consumer(command.consumerId);
+        await consumer.seek(command, (target) => {
+          if (this.#seeks.size >= MAX_REMEMBERED_SEEKS) this.#seeks.delete(this.#seeks.keys().next().value!);
+          if (!consumer.subscription.durable) this.#seeks.set(command.consumerId, target);
+        });
+        return {};
+      }),
+    getLastMessageId: ({ consumerId, requestId }) =>
+      this.#answer('lastMessageIdResponse', 'error', requestId, () =>
+        this.#consumer(consumerId).lastMessageId(),
+      ),
+    consumerStats: ({ consumerId, requestId }) =>
+      this.#answer('consumerStatsResponse', 'consumerStatsResponse', requestId, () =>
+        this.#consumer(consumerId).stats(),
+      ),
+    unsubscribe: ({ consumerId, requestId, force }) =>
+      this.#answer('success', 'error', requestId, async () => {
+        await this.#consumer(consumerId).unsubscribe(force);
+        await this.#consumers.close(consumerId);
+        return {};
+      }),
+    closeConsumer: ({ consumerId, requestId }) =>
+      this.#answer('success', 'error', requestId, async () => {
+        this.#seeks.delete(consumerId);
+        await this.#consumers.close(consumerId);
+        return {};
+      }),
+
+    connectCoordinator: this.#refuseTransaction('connectCoordinatorResponse'),
+    newTransaction: this.#refuseTransaction('newTransactionResponse'),
+    addPartitionToTransaction: this.#refuseTransaction('addPartitionToTransactionResponse'),
+    addSubscriptionToTransaction: this.#refuseTransaction('addSubscriptionToTransactionResponse'),
+    endTransaction: this.#refuseTransaction('endTransactionResponse'),
+  };
+
+  #consumer(id: bigint): Consumer {
+    const consumer = this.#consumers.get(id);
+    if (!consumer) throw notReady();
+    return consumer;
+  }
+
+  /** The work is a burden on the connection until it ends, or until the returned function is called. */
+  #run(work: () => Promise<void>, refuse: (failure: Failure) => void, bytes = REQUEST_BYTES): () => void {
+    const release = this.#channel.burden(bytes);
+    void (async () => work())()
+      .catch((error) => refuse(failureOf(error, this.#peer.dialect)))
+      .finally(release);
+    return release;
+  }
+
+  #answer<Name extends keyof Outgoing>(
+    name: Name,
+    refusal: keyof Responses,
+    requestId: bigint,
+    work: () => Promise<Omit<Outgoing[Name], 'requestId'>>,
+  ): void {
+    const respond = async () => this.#channel.send(name, { ...(await work()), requestId } as Outgoing[Name]);
+    this.#run(respond, this.#refuser(refusal, requestId));
+  }
+
+  #refuser(name: keyof Responses, requestId: bigint): (failure: Failure) => void {
+    return (failure) => this.#channel.send(name, { requestId, ...failure });
+  }
+
+  #refuseTransaction(name: keyof Responses): (request: Request) => void {
+    return ({ requestId }) => this.#refuser(name, requestId)(failureOf(noTransactions(), this.#peer.dialect));
+  }
+
+  #log(line: string): void {
+    this.#settings.log(`${this.#address}: ${line}`);
+  }
+
+  async #tidy(fault: string | undefined): Promise<void> {
+    if (fault) this.#log(`closed the connection: ${fault}`);
+    clearTimeout(this.#handshake);
+    this.#credentials.stop();
+    await Promise.all([this.#producers.closeAll(), this.#consumers.closeAll()]);
+    this.#gone.resolve();
+  }
+}

@@ -1,0 +1,85 @@
+/** What the proxy asks of the broker beyond Pulsar's admin API, which is closed to most of its clients. */
+import * as v from 'valibot';
+import { holdsAny } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import { findScope, namespaceNotFound } from '../catalog/namespaces.ts';
+import { layerPolicies, policiesOf } from '../catalog/policies.ts';
+import { findTopic, resolveTopic } from '../catalog/topics.ts';
+import { mapAll } from '../concurrency.ts';
+import { ANY_ACTION, flag, json, jsonBody, TOPIC, type Call, type Reply, type Route } from '../http/route.ts';
+import { readHead } from '../log/head.ts';
+import { readRun } from '../log/read.ts';
+import type { Entry } from '../log/types.ts';
+import { indexCount } from '../wire/message.ts';
+import { namespaceOf, splitPartition } from '../wire/names.ts';
+import { MAX_MEASURED_IDS, NATIVE_API, type Identity, type TopicFacts } from './api.ts';
+
+async function identify(broker: Broker, { principal: { role, expiresAtMs } }: Call): Promise<Reply> {
+  const expiresInMs = expiresAtMs === undefined ? undefined : expiresAtMs - broker.clock.now();
+  return json({ role, expiresInMs } satisfies Identity);
+}
+
+const CREATORS = ['produce', 'consume', 'admin'] as const;
+
+/** As in Pulsar, a look-up creates a topic only if the client has to learn its partitions. */
+async function lookUp(broker: Broker, call: Call): Promise<Reply> {
+  const name = call.topicName;
+  const create =
+    flag(call, 'create') && (await holdsAny(broker, call.principal, CREATORS, namespaceOf(name), name));
+  if (create && !(await findTopic(broker, splitPartition(name).parent))) {
+    const { namespace } = await findScope(broker, namespaceOf(name));
+    if (namespace === undefined) throw namespaceNotFound(namespaceOf(name), 'TopicNotFound');
+    const { autoTopicCreation, replicationClusters } = layerPolicies(broker, namespace.policies);
+    if (!autoTopicCreation.allowed || autoTopicCreation.partitions === 0) {
+      return json({ partitions: 0, replicated: replicationClusters.length > 1 } satisfies TopicFacts);
+    }
+  }
+  const { topic, onlyPartition } = await resolveTopic(broker, name, { create });
+  return json({
+    partitions: onlyPartition === undefined ? topic.partitions : 0,
+    replicated: (await policiesOf(broker, topic)).replicationClusters.length > 1,
+  } satisfies TopicFacts);
+}
+
+const INTEGER = v.pipe(v.number(), v.safeInteger());
+const IDS = v.pipe(v.array(v.tuple([INTEGER, INTEGER])), v.maxLength(MAX_MEASURED_IDS));
+const CONCURRENT_READS = 4;
+
+function indexesAt(entry: Entry | undefined, entryId: number): number | null {
+  if (entry?.kind !== 'messages' || entryId < entry.firstIndex - 1) return null;
+  if (entryId < entry.firstIndex) return 0;
+  let index = entry.firstIndex;
+  for (const message of entry.messages) {
+    if (entryId === index) return indexCount(message);
+    index += indexCount(message);
+    if (entryId < index) return 1;
+  }
+  return null;
+}
+
+/**
+ * An ack does not say how large its batch is. For each `[ledgerId, entryId]` this gives the indexes that it
+ * covers: 0 for the position just before a slot, and null if this partition keeps no such message.
+ */
+async function measure(broker: Broker, call: Call): Promise<Reply> {
+  const ids = jsonBody(call, IDS);
+  const { topic, onlyPartition = 0 } = await resolveTopic(broker, call.topicName, { create: false });
+  const partition = { topicId: topic.id, number: onlyPartition };
+  const head = await readHead(broker, partition);
+  const sizes: (number | null)[] = ids.map(() => null);
+  const measureSlot = async (ledgerId: number): Promise<void> => {
+    const slot = ledgerId - topic.ledgerBase;
+    if (!head || slot < head.start.slot || slot >= head.nextSlot) return;
+    const range = { fromSlot: slot, toSlot: slot + 1, maxMessages: 1, maxBytes: 1 };
+    const [entry] = (await readRun(broker, partition, head, range)).entries;
+    ids.forEach((id, at) => id[0] === ledgerId && (sizes[at] = indexesAt(entry, id[1])));
+  };
+  await mapAll([...new Set(ids.map(([ledgerId]) => ledgerId))], measureSlot, CONCURRENT_READS);
+  return json(sizes);
+}
+
+export const NATIVE_ROUTES: readonly Route[] = [
+  { method: 'GET', path: `${NATIVE_API}/identity`, access: 'authenticated', handle: identify },
+  { method: 'POST', path: `${NATIVE_API}/lookup/${TOPIC}`, access: { topic: ANY_ACTION }, handle: lookUp },
+  { method: 'POST', path: `${NATIVE_API}/measure/${TOPIC}`, access: { topic: ['read'] }, handle: measure },
+];
