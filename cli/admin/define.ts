@@ -1,0 +1,121 @@
+/** The admin commands are data. This turns one into a command of commander's. */
+import { Option, type Command } from 'commander';
+import type { Admin } from '../../client/admin.ts';
+import { adminOf, withConnection } from '../connection.ts';
+import { UsageError } from '../errors.ts';
+import { formatOf, printNote, printValue, withExamples, withOutput, type Format } from '../output.ts';
+import { withSpellings } from './spellings.ts';
+
+export interface Flag<T = unknown> {
+  /** As commander takes it. The long name, in camel case, must be the flag's key. */
+  readonly spelling: string;
+  readonly help: string;
+  readonly parse?: (text: string, earlier: never) => T;
+  readonly required?: boolean;
+  /** pulsar-admin's other names for it. */
+  readonly also?: readonly string[];
+}
+
+export type Flags = Readonly<Record<string, Flag>>;
+
+/** What the user gave. A flag with no value in its spelling is a boolean. */
+export type Given<F extends Flags> = {
+  readonly [Name in keyof F]:
+    | (F[Name] extends { parse: (...args: never[]) => infer T }
+        ? T
+        : F[Name]['spelling'] extends `${string}<${string}`
+          ? string
+          : boolean)
+    | (F[Name] extends { required: true } ? never : undefined);
+};
+
+export interface Call<F extends Flags = Flags> {
+  readonly admin: Admin;
+  /** The command's argument. Empty if it has none. */
+  readonly name: string;
+  readonly given: Given<F>;
+  readonly format: Format;
+}
+
+export interface Spec<F extends Flags = Flags> {
+  readonly word: string;
+  readonly aliases?: readonly string[];
+  readonly summary: string;
+  /** Where it is listed in its group's help. */
+  readonly heading?: string;
+  /** `<topic>`, or `[topic]` if it may be left out. */
+  readonly argument?: string;
+  readonly flags?: F;
+  /** What follows the command's words in its example. */
+  readonly example?: string;
+  /** `--url` is among its flags, and does not name the broker. */
+  readonly ownUrl?: boolean;
+  /** Give one of these. `read`'s result is printed, `show` prints for itself, and `write` is silent. */
+  read?(call: Call<F>): Promise<unknown>;
+  show?(call: Call<F>): Promise<void>;
+  write?(call: Call<F>): Promise<unknown>;
+}
+
+export interface Group {
+  readonly word: string;
+  readonly summary: string;
+  readonly commands: readonly Spec[];
+}
+
+/** Only so that `given` is typed by the flags. */
+export function spec<const F extends Flags = Record<never, Flag>>(definition: Spec<F>): Spec {
+  return definition as Spec;
+}
+
+const ARGUMENT_HELP: Readonly<Record<string, string>> = {
+  namespace: 'as tenant/namespace',
+  topic: 'as name, tenant/namespace/name or persistent://tenant/namespace/name',
+};
+
+export function addCommand(parent: Command, definition: Spec, groupWord?: string): void {
+  const { word, summary, argument, example, ownUrl } = definition;
+  const command = parent
+    .command(word)
+    .aliases([...(definition.aliases ?? [])])
+    .description(summary);
+  if (definition.heading) command.helpGroup(definition.heading);
+  if (argument) command.argument(argument, ARGUMENT_HELP[argument.slice(1, -1)] ?? 'its name');
+
+  const spellings: Record<string, string> = {};
+  for (const flag of Object.values(definition.flags ?? {})) {
+    const also = flag.also === undefined ? '' : ` (also ${flag.also.join(', ')})`;
+    const option = new Option(flag.spelling, flag.help + also).makeOptionMandatory(flag.required ?? false);
+    if (flag.parse) option.argParser(flag.parse as (text: string) => unknown);
+    command.addOption(option);
+    for (const spelling of flag.also ?? []) spellings[spelling] = option.long!;
+  }
+  if (definition.write === undefined) withOutput(command);
+  withSpellings(withConnection(command, { ownUrl }), spellings);
+  withExamples(command, [groupWord, word, example].filter(Boolean).join(' '));
+
+  command.action(async () => {
+    const format = formatOf(command);
+    const call = { admin: adminOf(command), name: command.args[0] ?? '', given: command.opts(), format };
+    if (definition.read) return printValue(await definition.read(call), format);
+    if (definition.show) return definition.show(call);
+    await definition.write!(call);
+    if (process.stdout.isTTY) printNote('Done.');
+  });
+}
+
+/** For commands whose flags are each optional, but not all together. */
+export function requireAny(flags: Readonly<Record<string, unknown>>): void {
+  if (Object.values(flags).some((value) => value !== undefined)) return;
+  throw new UsageError(`Give ${Object.keys(flags).join(' or ')}.`);
+}
+
+export function requireOne(flags: Readonly<Record<string, unknown>>): void {
+  requireAny(flags);
+  const given = Object.keys(flags).filter((name) => flags[name] !== undefined);
+  if (given.length > 1) throw new UsageError(`Give ${given.join(' or ')}, not both.`);
+}
+
+export const FORCE = {
+  spelling: '-f, --force',
+  help: 'even while producers or consumers are connected',
+} as const;

@@ -1,0 +1,32 @@
+import type { Command } from 'commander';
+import { register as registerSchemas } from '../commands/schemas.ts';
+import { withConnection } from '../connection.ts';
+import { withExamples } from '../output.ts';
+import { BROKERS, CLUSTERS } from './clusters.ts';
+import { addCommand, type Group } from './define.ts';
+import { NAMESPACES } from './namespaces.ts';
+import { TENANTS } from './tenants.ts';
+import { registerTokens } from './tokens.ts';
+import { TOPIC_POLICIES, TOPICS } from './topics.ts';
+import { addUnsupported } from './unsupported.ts';
+
+export const GROUPS: readonly Group[] = [TENANTS, NAMESPACES, TOPICS, TOPIC_POLICIES, CLUSTERS, BROKERS];
+
+/** pulsar-admin's words, after `geminga` and after `geminga admin`. */
+export function register(program: Command): void {
+  addWords(program);
+  const admin = program.command('admin').description('the same admin commands, in place of `pulsar-admin`');
+  addWords(withConnection(admin));
+  registerSchemas(admin);
+  withExamples(admin, 'admin --admin-url http://127.0.0.1:8080 tenants list');
+}
+
+function addWords(parent: Command): void {
+  for (const { word, summary, commands } of GROUPS) {
+    const group = withConnection(parent.command(word).description(summary));
+    for (const command of commands) addCommand(group, command, word);
+    addUnsupported(group, word === TOPIC_POLICIES.word ? TOPICS.word : word);
+  }
+  registerTokens(parent);
+  addUnsupported(parent, '');
+}

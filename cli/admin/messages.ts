@@ -1,0 +1,120 @@
+import { isUtf8 } from 'node:buffer';
+import { topicRoute } from '../../client/admin.ts';
+import type { HttpReply } from '../../client/endpoint.ts';
+import { GemingaError } from '../../client/errors.ts';
+import { printTable, printValue, toJson, type Column } from '../output.ts';
+import { countBetween, parseCount } from '../units.ts';
+import { spec, type Spec } from './define.ts';
+import { ON_TOPIC } from './levels.ts';
+import { ON_SUBSCRIPTION, SUBSCRIPTION, subscriptionRoute } from './subscriptions.ts';
+
+// Each is a request of its own. `geminga read` is for more.
+const MAX_PEEKED_MESSAGES = 1_000;
+const SHOWN_PAYLOAD_CHARACTERS = 200;
+
+interface Shown {
+  readonly messageId: string;
+  readonly publishTime?: string;
+  readonly eventTime?: string;
+  readonly deliverAt?: string;
+  readonly producerName?: string;
+  readonly key?: string;
+  readonly properties: object;
+  /** One of these two, by whether the payload is UTF-8. */
+  readonly payload?: string;
+  readonly payloadBase64?: string;
+}
+
+function messageOf({ headers, body }: HttpReply): Shown {
+  const header = (name: string): string | undefined => headers.get(`x-pulsar-${name}`) ?? undefined;
+  const key = header('partition-key');
+  const batchIndex = headers.get('x-geminga-batch-index');
+  const bytes = Buffer.from(body);
+  return {
+    messageId: header('message-id')! + (batchIndex === null ? '' : `:-1:${batchIndex}`),
+    publishTime: header('publish-time'),
+    eventTime: header('event-time'),
+    deliverAt: header('deliver-at-time'),
+    producerName: header('producer-name'),
+    key: key && header('partition-key-b64-encoded') ? Buffer.from(key, 'base64').toString() : key,
+    properties: JSON.parse(header('property') ?? '{}') as object,
+    ...(isUtf8(bytes) ? { payload: bytes.toString() } : { payloadBase64: bytes.toString('base64') }),
+  };
+}
+
+function shortPayload({ payload, payloadBase64 }: Shown): string {
+  const text = payload ?? `base64:${payloadBase64}`;
+  return text.length > SHOWN_PAYLOAD_CHARACTERS ? `${text.slice(0, SHOWN_PAYLOAD_CHARACTERS)}…` : text;
+}
+
+const COLUMNS: readonly Column<Shown>[] = [
+  { title: 'id', value: ({ messageId }) => messageId },
+  { title: 'published', value: ({ publishTime }) => publishTime },
+  { title: 'key', value: ({ key }) => key },
+  { title: 'properties', value: ({ properties }) => toJson(properties) },
+  { title: 'payload', value: shortPayload },
+];
+
+export const MESSAGE_COMMANDS: readonly Spec[] = [
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'peek-messages',
+    summary: 'show the oldest messages of a backlog, and leave them there',
+    flags: {
+      subscription: SUBSCRIPTION,
+      count: {
+        spelling: '-n, --count <count>',
+        help: 'how many (default: 1)',
+        parse: countBetween(1, MAX_PEEKED_MESSAGES),
+      },
+    },
+    example: `${ON_SUBSCRIPTION.example} -n 5`,
+    async show({ admin, name, given: { subscription, count = 1 }, format }) {
+      const messages: Shown[] = [];
+      try {
+        while (messages.length < count) {
+          const route = `${subscriptionRoute(name, subscription)}/position/${messages.length + 1}`;
+          messages.push(messageOf(await admin.requestBytes('GET', route)));
+        }
+      } catch (error) {
+        // The end of the backlog is a 404, as a missing subscription is.
+        const missing = error instanceof GemingaError && error.httpStatus === 404;
+        if (!missing || !(await admin.listSubscriptions(name)).includes(subscription)) throw error;
+      }
+      printTable(messages, COLUMNS, format);
+    },
+  }),
+  spec({
+    ...ON_TOPIC,
+    word: 'last-message-id',
+    summary: 'show the id of the newest message',
+    read: ({ admin, name }) => admin.request('GET', `${topicRoute(name)}/lastMessageId`),
+  }),
+  spec({
+    ...ON_TOPIC,
+    word: 'get-message-by-id',
+    summary: 'show one message',
+    flags: {
+      ledgerId: {
+        spelling: '-l, --ledgerId <number>',
+        help: "the id's first part",
+        parse: parseCount,
+        required: true,
+      },
+      entryId: {
+        spelling: '-e, --entryId <number>',
+        help: 'its second part',
+        parse: parseCount,
+        required: true,
+      },
+    },
+    example: `${ON_TOPIC.example} --ledgerId 1766650000000 --entryId 0`,
+    async show({ admin, name, given: { ledgerId, entryId }, format }) {
+      const reply = await admin.requestBytes(
+        'GET',
+        `${topicRoute(name)}/ledger/${ledgerId}/entry/${entryId}`,
+      );
+      printValue(messageOf(reply), format);
+    },
+  }),
+];

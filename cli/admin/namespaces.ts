@@ -1,0 +1,60 @@
+import { namespaceRoute } from '../../client/admin.ts';
+import { parseList } from '../units.ts';
+import { spec, type Group } from './define.ts';
+import { NAMESPACE } from './levels.ts';
+import { BOTH_RATES_COMMAND } from './limit-policies.ts';
+import { permissionCommands } from './permissions.ts';
+import { allPolicyCommands } from './policies.ts';
+import { OFFLOAD_THRESHOLD_COMMANDS } from './storage-policies.ts';
+
+const ON_NAMESPACE = { argument: '<namespace>', example: NAMESPACE.example };
+
+export const NAMESPACES: Group = {
+  word: 'namespaces',
+  summary: 'manage namespaces, with their policies and grants',
+  commands: [
+    spec({
+      word: 'list',
+      summary: "list a tenant's namespaces",
+      argument: '<tenant>',
+      example: 'acme',
+      read: ({ admin, name }) => admin.listNamespaces(name),
+    }),
+    spec({
+      ...ON_NAMESPACE,
+      word: 'create',
+      summary: 'create a namespace',
+      flags: {
+        clusters: { spelling: '-c, --clusters <clusters>', help: 'replicate among these', parse: parseList },
+      },
+      write: ({ admin, name, given: { clusters } }) =>
+        admin.request('PUT', namespaceRoute(name), clusters && { replication_clusters: clusters }),
+    }),
+    spec({
+      ...ON_NAMESPACE,
+      word: 'delete',
+      summary: 'delete a namespace that has no topics',
+      flags: { force: { spelling: '-f, --force', help: 'refused, as Pulsar refuses it by default' } },
+      write: ({ admin, name, given: { force } }) =>
+        admin.request('DELETE', namespaceRoute(name), undefined, { query: { force } }),
+    }),
+    spec({
+      ...ON_NAMESPACE,
+      word: 'topics',
+      summary: 'list its persistent topics',
+      read: ({ admin, name }) => admin.listTopics(name),
+    }),
+    spec({
+      ...ON_NAMESPACE,
+      word: 'policies',
+      summary: 'show all its policies',
+      read: ({ admin, name }) => admin.request('GET', namespaceRoute(name)),
+    }),
+    ...permissionCommands(NAMESPACE),
+    ...allPolicyCommands(NAMESPACE),
+    ...[...OFFLOAD_THRESHOLD_COMMANDS, BOTH_RATES_COMMAND].map((command) => ({
+      ...command,
+      heading: 'Policies:',
+    })),
+  ],
+};

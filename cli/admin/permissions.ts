@@ -1,0 +1,87 @@
+import { namespaceRoute, segment, topicRoute } from '../../client/admin.ts';
+import { fullName, namespaceOf, parseTopicName, quote } from '../../shared/wire/names.ts';
+import { UsageError } from '../errors.ts';
+import { printJson, printTable } from '../output.ts';
+import { parseList } from '../units.ts';
+import { spec, type Spec } from './define.ts';
+import type { Level } from './levels.ts';
+
+const ROLE = { spelling: '-r, --role <role>', help: "the token's subject", required: true } as const;
+const ACTIONS = {
+  spelling: '-a, --actions <actions>',
+  help: 'any of produce, consume, read (readers only), admin and replicate',
+  parse: parseList,
+  required: true,
+} as const;
+const TOPICS = {
+  spelling: '--topics <topics>',
+  help: 'only these topics of the namespace; * is all of them, now and later',
+  parse: parseList,
+} as const;
+
+export function permissionCommands(level: Level): Spec[] {
+  const argument = `<${level.kind}>`;
+  const topics = (level.kind === 'namespace' ? { topics: TOPICS } : {}) as { topics: typeof TOPICS };
+  const routes = (name: string, given: { role: string; topics?: string[] }): string[] =>
+    (given.topics === undefined ? [level.route(name)] : placesIn(name, given.topics)).map(
+      (place) => `${place}/permissions/${segment(given.role)}`,
+    );
+  return [
+    spec({
+      word: 'permissions',
+      summary: 'show who may do what',
+      argument,
+      example: level.example,
+      async show({ admin, name, format }) {
+        const grants = await admin.request<Record<string, string[]>>(
+          'GET',
+          `${level.route(name)}/permissions`,
+        );
+        if (format === 'json') return printJson(grants);
+        const columns = [
+          { title: 'role', value: ([role]: [string, string[]]) => role },
+          { title: 'actions', value: ([, actions]: [string, string[]]) => actions.join(',') },
+        ];
+        printTable(Object.entries(grants), columns, format);
+      },
+    }),
+    spec({
+      word: 'grant-permission',
+      summary: 'set what a role may do, in place of what it could before',
+      argument,
+      flags: { role: ROLE, actions: ACTIONS, ...topics },
+      example: `${level.example} --role billing --actions produce,consume`,
+      async write({ admin, name, given }) {
+        const actions = given.actions.map((action) => action.toLowerCase());
+        for (const route of routes(name, given)) await admin.request('POST', route, actions);
+      },
+    }),
+    spec({
+      word: 'revoke-permission',
+      summary: "take a role's grant away",
+      argument,
+      flags: { role: ROLE, ...topics },
+      example: `${level.example} --role billing`,
+      async write({ admin, name, given }) {
+        for (const route of routes(name, given)) await admin.request('DELETE', route);
+      },
+    }),
+  ];
+}
+
+/** Every name is checked before any grant is made, and none can widen to more than was asked. */
+function placesIn(namespace: string, topics: readonly string[]): string[] {
+  const whole = namespaceRoute(namespace);
+  if (topics.length === 0) throw new UsageError('--topics names no topic.');
+  return topics.map((text) => {
+    const topic = parseTopicName(text.includes('/') ? text : `${namespace}/${text}`);
+    if (namespaceOf(topic) !== namespace)
+      throw new UsageError(`The topic ${quote(text)} is not in ${namespace}.`);
+    if (topic.local === '*') return whole;
+    if (!topic.local.includes('*')) return topicRoute(fullName(topic));
+    throw new UsageError(
+      `A grant cannot cover a pattern such as ${quote(text)}.`,
+      `Name each topic, or give "${namespace}/*" for all of them.`,
+    );
+  });
+}

@@ -1,0 +1,88 @@
+import { topicRoute, type TopicStats } from '../../client/admin.ts';
+import { printTable, printText, printValue, type Column, type Format } from '../output.ts';
+import { formatCount, formatSize } from '../units.ts';
+import { spec, type Spec } from './define.ts';
+import { ON_TOPIC } from './levels.ts';
+
+type Row = [name: string, stats: Readonly<Record<string, unknown>>];
+
+const count =
+  (field: string): Column<Row>['value'] =>
+  ([, stats]) =>
+    formatCount(Number(stats[field] ?? 0));
+
+const SUBSCRIPTION_COLUMNS: readonly Column<Row>[] = [
+  { title: 'subscription', value: ([name]) => name },
+  { title: 'type', value: ([, stats]) => stats.type as string | undefined },
+  { title: 'consumers', value: ([, stats]) => (stats.consumers as unknown[] | undefined)?.length },
+  { title: 'backlog', value: count('msgBacklog') },
+  { title: 'unacked', value: count('unackedMessages') },
+  { title: 'delayed', value: count('msgDelayed') },
+  { title: 'sent', value: count('msgOutCounter') },
+];
+const REPLICATION_COLUMNS: readonly Column<Row>[] = [
+  { title: 'replicates to', value: ([name]) => name },
+  { title: 'backlog', value: count('replicationBacklog') },
+  { title: 'seconds behind', value: count('replicationDelayInSeconds') },
+];
+
+/** A terminal gets the main figures, and the other formats every field. */
+function printStats(stats: TopicStats, format: Format): void {
+  if (format !== 'table') return printValue(stats, format);
+  printValue(
+    {
+      partitions: (stats.metadata as { partitions?: number } | undefined)?.partitions,
+      'messages in': formatCount(stats.msgInCounter),
+      stored: formatSize(stats.storageSize),
+      'of that in S3': formatSize(Number(stats.offloadedStorageSize ?? 0)),
+      backlog: formatSize(Number(stats.backlogSize ?? 0)),
+      producers: (stats.publishers as unknown[] | undefined)?.length,
+      'damaged segments': (stats.damagedSegments as string[] | undefined)?.join(', ') || undefined,
+    },
+    format,
+  );
+  for (const [byName, columns] of [
+    [stats.subscriptions, SUBSCRIPTION_COLUMNS],
+    [stats.replication ?? {}, REPLICATION_COLUMNS],
+  ] as const) {
+    const rows = Object.entries(byName) as Row[];
+    if (rows.length === 0) continue;
+    printText('');
+    printTable(rows, columns, format);
+  }
+}
+
+export const STATS_COMMANDS: readonly Spec[] = [
+  spec({
+    ...ON_TOPIC,
+    word: 'stats',
+    summary: 'show traffic, storage and backlogs; --output json has every field',
+    flags: {
+      getPreciseBacklog: { spelling: '--get-precise-backlog', help: 'it always is', also: ['-gpb'] },
+    },
+    show: async ({ admin, name, format }) => printStats(await admin.topicStats(name), format),
+  }),
+  spec({
+    word: 'partitioned-stats',
+    summary: 'the same, for a partitioned topic',
+    argument: '<topic>',
+    flags: { perPartition: { spelling: '--per-partition', help: "each partition's figures too" } },
+    example: 'acme/prod/events --per-partition',
+    async show({ admin, name, given: { perPartition = false }, format }) {
+      const route = `${topicRoute(name)}/partitioned-stats`;
+      const stats = await admin.request<TopicStats>('GET', route, undefined, { query: { perPartition } });
+      printStats(stats, format);
+      if (format !== 'table' || !perPartition) return;
+      for (const [partition, own] of Object.entries(stats.partitions as Record<string, TopicStats>)) {
+        printText(`\n${partition}`);
+        printStats(own, format);
+      }
+    },
+  }),
+  spec({
+    ...ON_TOPIC,
+    word: 'stats-internal',
+    summary: "show a log's segments and cursors",
+    read: ({ admin, name }) => admin.request('GET', `${topicRoute(name)}/internalStats`),
+  }),
+];

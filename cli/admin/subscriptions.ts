@@ -1,0 +1,203 @@
+import { segment, topicRoute, type Admin } from '../../client/admin.ts';
+import { fullName, parseTopicName, partitionName, splitPartition } from '../../shared/wire/names.ts';
+import type { MessageId } from '../../shared/wire/message.ts';
+import { UsageError } from '../errors.ts';
+import { printList, printNote, printValue } from '../output.ts';
+import { countBetween, parseCount, parseDuration, parseMoment } from '../units.ts';
+import { FORCE, requireOne, spec, type Spec } from './define.ts';
+import { ON_TOPIC, ownRoute, TOPIC } from './levels.ts';
+import { messageId, seconds } from './parsers.ts';
+
+export const SUBSCRIPTION = {
+  spelling: '-s, --subscription <name>',
+  help: 'its name',
+  required: true,
+} as const;
+export const ON_SUBSCRIPTION = { ...ON_TOPIC, example: `${TOPIC.example} -s billing` } as const;
+
+export function subscriptionRoute(topic: string, subscription: string): string {
+  return `${topicRoute(topic)}/subscription/${segment(subscription)}`;
+}
+
+const ENDS: ReadonlyMap<string, number> = new Map([
+  ['earliest', -1],
+  ['latest', Number.MAX_SAFE_INTEGER],
+]);
+
+const POSITION = {
+  spelling: '-m, --messageId <id>',
+  help: 'earliest, latest or a message id',
+  also: ['--message-id'],
+  parse(text: string): MessageId {
+    const end = ENDS.get(text.toLowerCase());
+    return end === undefined ? messageId(text) : { ledgerId: end, entryId: end, partition: -1 };
+  },
+} as const;
+const EXPIRE_TIME = {
+  spelling: '-t, --expireTime <duration>',
+  help: 'the age from which messages expire',
+  parse: seconds,
+  required: true,
+} as const;
+
+/** An id that names its partition is a position in that one alone. */
+export function topicOfId(topic: string, { partition }: MessageId): string {
+  if (partition < 0) return topic;
+  const named = splitPartition(parseTopicName(topic));
+  if ((named.partition ?? partition) === partition) return fullName(partitionName(named.parent, partition));
+  throw new UsageError(`That id is from partition ${partition}, not ${named.partition}.`);
+}
+
+const positionOf = ({ ledgerId, entryId, batchIndex }: MessageId): object => ({
+  ledgerId,
+  entryId,
+  batchIndex,
+});
+
+/** As in pulsar-admin, a short bare number is seconds ago. */
+function parseResetTime(text: string): number {
+  return Math.max(0, /^\d{1,9}$/.test(text) ? Date.now() - parseDuration(text) : parseMoment(text));
+}
+
+async function reset(admin: Admin, route: string, body?: object): Promise<void> {
+  const { headers } = await admin.requestBytes('POST', route, body);
+  if (headers.get('x-geminga-trimmed') !== 'true') return;
+  printNote(
+    'Retention has removed messages after that point. The subscription starts at the oldest one kept.',
+  );
+}
+
+export const SUBSCRIPTION_COMMANDS: readonly Spec[] = [
+  spec({
+    ...ON_TOPIC,
+    word: 'subscriptions',
+    summary: "list a topic's subscriptions",
+    read: ({ admin, name }) => admin.listSubscriptions(name),
+  }),
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'create-subscription',
+    summary: 'create a subscription, by default at the latest message',
+    flags: { subscription: SUBSCRIPTION, messageId: POSITION },
+    example: `${ON_SUBSCRIPTION.example} -m earliest`,
+    write: ({ admin, name, given: { subscription, messageId: id } }) =>
+      admin.request(
+        'PUT',
+        subscriptionRoute(id ? topicOfId(name, id) : name, subscription),
+        id && positionOf(id),
+      ),
+  }),
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'explain',
+    summary: 'say why a subscription is not moving',
+    flags: { subscription: SUBSCRIPTION },
+    async show({ admin, name, given, format }) {
+      const route = `${ownRoute(subscriptionRoute(name, given.subscription))}/explain`;
+      printList((await admin.request<{ reasons: string[] }>('GET', route)).reasons, format);
+    },
+  }),
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'reset-cursor',
+    summary: 'move a subscription to a time or a message',
+    flags: {
+      subscription: SUBSCRIPTION,
+      time: {
+        spelling: '-t, --time <time>',
+        help: 'how long ago, such as 10m, or a date and time',
+        parse: parseResetTime,
+      },
+      messageId: POSITION,
+      excludeResetPosition: { spelling: '-e, --exclude-reset-position', help: 'start after that message' },
+    },
+    example: `${ON_SUBSCRIPTION.example} --time 10m`,
+    write({ admin, name, given: { subscription, time, messageId: id, excludeResetPosition: excluded } }) {
+      requireOne({ '--time': time, '--messageId': id });
+      if (id !== undefined) {
+        const route = `${subscriptionRoute(topicOfId(name, id), subscription)}/resetcursor`;
+        return reset(admin, route, { ...positionOf(id), excluded });
+      }
+      if (excluded) throw new UsageError('--exclude-reset-position goes with --messageId.');
+      return reset(admin, `${subscriptionRoute(name, subscription)}/resetcursor/${time}`);
+    },
+  }),
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'skip',
+    summary: 'acknowledge the oldest messages of a backlog',
+    flags: {
+      subscription: SUBSCRIPTION,
+      count: { spelling: '-n, --count <count>', help: 'how many', parse: parseCount, required: true },
+    },
+    example: `${ON_SUBSCRIPTION.example} -n 1`,
+    write: ({ admin, name, given }) =>
+      admin.request('POST', `${subscriptionRoute(name, given.subscription)}/skip/${given.count}`),
+  }),
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'clear-backlog',
+    aliases: ['skip-all'],
+    summary: 'acknowledge a whole backlog',
+    flags: { subscription: SUBSCRIPTION },
+    write: ({ admin, name, given }) =>
+      admin.request('POST', `${subscriptionRoute(name, given.subscription)}/skip_all`),
+  }),
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'expire-messages',
+    summary: "expire a backlog's old messages",
+    flags: { subscription: SUBSCRIPTION, expireTime: EXPIRE_TIME },
+    example: `${ON_SUBSCRIPTION.example} -t 1h`,
+    write: ({ admin, name, given }) =>
+      admin.request(
+        'POST',
+        `${subscriptionRoute(name, given.subscription)}/expireMessages/${given.expireTime}`,
+      ),
+  }),
+  spec({
+    ...ON_TOPIC,
+    word: 'expire-messages-all-subscriptions',
+    summary: 'expire the old messages of every backlog',
+    flags: { expireTime: EXPIRE_TIME },
+    example: `${TOPIC.example} -t 1h`,
+    write: ({ admin, name, given }) =>
+      admin.request('POST', `${topicRoute(name)}/all_subscription/expireMessages/${given.expireTime}`),
+  }),
+  spec({
+    ...ON_SUBSCRIPTION,
+    word: 'unsubscribe',
+    summary: 'delete a subscription, and its backlog',
+    flags: { subscription: SUBSCRIPTION, force: FORCE },
+    write: ({ admin, name, given }) => admin.deleteSubscription(name, given.subscription, given),
+  }),
+  spec({
+    word: 'redrive',
+    summary: 'return the messages of a dead-letter topic to the subscription that each came from',
+    argument: '<topic>',
+    flags: {
+      count: {
+        spelling: '-n, --count <count>',
+        help: 'at most this many',
+        parse: countBetween(1, Number.MAX_SAFE_INTEGER),
+      },
+      subscription: {
+        spelling: '-s, --subscription <name>',
+        help: "the topic is this subscription's own, so use its TOPIC-NAME-DLQ",
+      },
+    },
+    example: `${TOPIC.example}-billing-DLQ`,
+    async show({ admin, name, given: { count, subscription }, format }) {
+      const route = `${ownRoute(topicRoute(subscription === undefined ? name : `${name}-${subscription}-DLQ`))}/redrive`;
+      const total = { redriven: 0, skipped: 0 };
+      for (let more = true; more && total.redriven !== count;) {
+        const maxMessages = count && count - total.redriven;
+        const part = await admin.request<typeof total & { more: boolean }>('POST', route, { maxMessages });
+        total.redriven += part.redriven;
+        total.skipped += part.skipped;
+        more = part.more;
+      }
+      printValue(total, format);
+    },
+  }),
+];
