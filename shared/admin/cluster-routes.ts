@@ -1,16 +1,14 @@
 import * as v from 'valibot';
 import type { Broker } from '../broker.ts';
 import { clusterPlace, httpUrlOf, listClusters, type ClusterRecord } from '../catalog/clusters.ts';
-import { listNamespaces } from '../catalog/namespaces.ts';
 import { changeRecord, readRecord } from '../catalog/records.ts';
 import { listTenants } from '../catalog/tenants.ts';
-import { listTopics } from '../catalog/topics.ts';
 import { mapAll } from '../concurrency.ts';
 import { MAX_TOKEN_BYTES } from '../auth/tokens.ts';
 import { json, jsonBody, NO_CONTENT, parseInput, type Call, type Reply, type Route } from '../http/route.ts';
 import { BrokerError } from '../wire/errors.ts';
-import { fullName } from '../wire/names.ts';
 import { FIELDS, invalid, refuseUnknown } from './input.ts';
+import { findReplicationUse } from './replication-use.ts';
 
 const MAX_URL_BYTES = 2_048;
 const TOKEN_PLUGIN = 'org.apache.pulsar.client.impl.auth.AuthenticationToken';
@@ -103,13 +101,9 @@ async function deleteCluster(broker: Broker, call: Call): Promise<Reply> {
   await requireCluster(broker, name);
   await mapAll(await listTenants(broker), async ([tenantName, tenant]) => {
     if (tenant.allowedClusters?.includes(name) === false) return;
-    for (const [namespace, { policies }] of await listNamespaces(broker, tenantName, tenant)) {
-      const topics = await listTopics(broker, namespace);
-      const topic = topics.find((topic) => topic.policies.replicationClusters?.includes(name));
-      const user = policies.replicationClusters?.includes(name) ? namespace : topic && fullName(topic.name);
-      if (user)
-        throw invalid(`Cluster ${name} is in use: remove it from the replication clusters of ${user}`);
-    }
+    const use = await findReplicationUse(broker, tenantName, tenant, [name]);
+    if (use)
+      throw invalid(`Cluster ${name} is in use: remove it from the replication clusters of ${use.user}`);
   });
   await changeRecord(broker, clusterPlace(broker, name), () => undefined);
   return NO_CONTENT;

@@ -6,12 +6,12 @@ import { TENANTS_KEY } from '../catalog/tenants.ts';
 import { INCARNATION_PREFIX, topicPlace, TOPICS_PREFIX } from '../catalog/topic-records.ts';
 import { mapAll } from '../concurrency.ts';
 import type { Job, WorkRef } from '../ports.ts';
-import { hasCode } from '../wire/errors.ts';
 import { parseTopicName, type TopicName } from '../wire/names.ts';
 import { finishNamespaceDeletion } from './namespace-routes.ts';
 import { settleTopic, spreadPolicies } from './policy-changes.ts';
 import { finishTenantDeletion } from './tenant-routes.ts';
 import { finishDeletion, finishRetirement } from './topic-deletion.ts';
+import { unless } from './unless.ts';
 
 // Leaves the sweeper its time for cursors. The rest wait for its next run.
 const MAX_JOBS_PER_SWEEP = 1_000;
@@ -44,12 +44,9 @@ export async function runAdminJob(broker: Broker, job: Job): Promise<void> {
 
 async function finishTopic(broker: Broker, name: TopicName): Promise<void> {
   const record = await readRecord(broker, topicPlace(name));
-  try {
-    if (record?.state === 'creating') await finishCreation(broker, record);
-    else if (record?.state === 'ready') await settleTopic(broker, record);
-    else if (record?.state === 'deleting') await finishDeletion(broker, record);
-  } catch (error) {
-    // The creation was refused and undone, or the topic was deleted meanwhile.
-    if (!hasCode(error, 'TopicNotFound', 'LimitExceeded')) throw error;
-  }
+  // A creation may be refused and undone, and a topic may be deleted meanwhile.
+  if (record?.state === 'creating')
+    await unless(finishCreation(broker, record), 'TopicNotFound', 'LimitExceeded');
+  else if (record?.state === 'ready') await unless(settleTopic(broker, record), 'TopicNotFound');
+  else if (record?.state === 'deleting') await finishDeletion(broker, record);
 }

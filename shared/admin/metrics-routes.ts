@@ -48,6 +48,7 @@ async function visibleTopics(broker: Broker, call: Call): Promise<[string, Topic
     throw notAuthorized(
       principal,
       `admin on ${only === undefined ? 'a namespace' : quote(only)} to read its metrics`,
+      403,
     );
   }
   if (namespaces.length === 0 && only !== undefined) {

@@ -11,11 +11,11 @@ import { requestUpkeep } from '../log/head.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import { syncReplication } from '../replication/setup.ts';
 import { wakeSubscriptions } from '../subscriptions/manage.ts';
-import { hasCode } from '../wire/errors.ts';
 import { namespaceOf, quote } from '../wire/names.ts';
 import { invalid } from './input.ts';
 import { checkQuotasFitRetention, type Layer } from './policy.ts';
 import { requireTenant } from './tenant-routes.ts';
+import { unless } from './unless.ts';
 
 // A namespace's change reaches this many topics between saves of its progress.
 const SPREAD_PAGE_TOPICS = 25;
@@ -125,13 +125,9 @@ async function spreadPage(broker: Broker, name: string): Promise<boolean> {
   const { change, after, replication } = spreading;
   const page = await broker.table.query({ pk: TOPICS_PREFIX + name, after, limit: SPREAD_PAGE_TOPICS });
   await mapAll(page.items.map(decodeRecord<TopicRecord>).filter(isLive), async (record) => {
-    try {
-      // A topic that is being created may have read the policies from before the change.
-      const topic = await finishCreation(broker, record);
-      if (topic !== undefined) await applyPolicies(broker, topic, replication);
-    } catch (error) {
-      if (!hasCode(error, 'TopicNotFound', 'LimitExceeded')) throw error;
-    }
+    // A topic that is being created may have read the policies from before the change.
+    const topic = await unless(finishCreation(broker, record), 'TopicNotFound', 'LimitExceeded');
+    if (topic !== undefined) await unless(applyPolicies(broker, topic, replication), 'TopicNotFound');
   });
   let advanced = false;
   await changeRecord(broker, place, (current) => {

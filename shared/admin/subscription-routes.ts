@@ -28,7 +28,7 @@ import type { Subscription } from '../subscriptions/types.ts';
 import { BrokerError } from '../wire/errors.ts';
 import type { SeekTarget } from '../wire/extension.ts';
 import { encodeMessageId } from '../wire/message-id.ts';
-import { fullName, quote } from '../wire/names.ts';
+import { quote } from '../wire/names.ts';
 import { isOnPartition } from './figures.ts';
 import { INTEGER, invalid } from './input.ts';
 import { messageReply, onePartition, resolvePersistent } from './message-routes.ts';
@@ -116,16 +116,7 @@ async function create(broker: Broker, call: Call): Promise<Reply> {
 async function remove(broker: Broker, call: Call): Promise<Reply> {
   const name = nameIn(call);
   const { topic, onlyPartition } = await resolveTopic(broker, call.topicName, { create: false });
-  if (onlyPartition !== undefined) {
-    const subscription = (await listSubscriptions(broker, topic)).find((each) => each.name === name);
-    const partitions =
-      subscription?.partitions ?? Array.from({ length: topic.partitions }, (_, number) => number);
-    if (subscription !== undefined && partitions.some((number) => number !== onlyPartition)) {
-      const message = `${quote(name)} also reads other partitions. Delete it on ${fullName(topic.name)}.`;
-      throw new BrokerError('NotAllowed', message);
-    }
-  }
-  await deleteSubscription(broker, topic, name, { force: flag(call, 'force') });
+  await deleteSubscription(broker, topic, name, { force: flag(call, 'force'), onlyPartition });
   return NO_CONTENT;
 }
 

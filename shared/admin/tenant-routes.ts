@@ -9,6 +9,7 @@ import { json, jsonBody, NO_CONTENT, type Call, type Reply, type Route } from '.
 import { BrokerError } from '../wire/errors.ts';
 import { quote } from '../wire/names.ts';
 import { inUse, invalid, refuseForce } from './input.ts';
+import { findReplicationUse } from './replication-use.ts';
 
 // Every check of a grant reads the tenant's item.
 export const MAX_TENANT_ADMINS = 100;
@@ -63,12 +64,10 @@ async function updateTenant(broker: Broker, call: Call): Promise<Reply> {
   const info = await readTenant(broker, call);
   await changeRecord(broker, tenantPlace(name), async (current) => {
     if (current === undefined) throw tenantNotFound(name);
-    for (const [namespace, { policies }] of await listNamespaces(broker, name, current)) {
-      const dropped = policies.replicationClusters?.find(
-        (cluster) => !info.allowedClusters.includes(cluster),
-      );
-      if (dropped !== undefined) throw invalid(`Namespace ${namespace} still uses cluster ${dropped}`, 409);
-    }
+    const before = current.allowedClusters ?? (await listClusters(broker));
+    const dropped = before.filter((cluster) => !info.allowedClusters.includes(cluster));
+    const use = await findReplicationUse(broker, name, current, dropped);
+    if (use) throw invalid(`${use.user} still uses cluster ${use.cluster}`, 409);
     return { ...current, ...info };
   });
   return NO_CONTENT;

@@ -15,10 +15,11 @@ import {
   type Reply,
   type Route,
 } from '../http/route.ts';
-import { BrokerError, hasCode } from '../wire/errors.ts';
+import { BrokerError } from '../wire/errors.ts';
 import { MAX_PARTITIONS } from '../wire/limits.ts';
 import { fullName, splitPartition } from '../wire/names.ts';
 import { FIELDS, INTEGER, invalid, refuseUnknown } from './input.ts';
+import { unless } from './unless.ts';
 
 /** Pulsar's Java client sends the object when it has properties to go with the count. */
 const PARTITION_COUNT = v.union(
@@ -56,10 +57,7 @@ async function createPlain(broker: Broker, call: Call): Promise<Reply> {
   const name = call.topicName;
   refuseUnknown(jsonBody(call, v.nullish(FIELDS, {})), () => false);
   if (splitPartition(name).partition === undefined) return create(broker, call, 0);
-  try {
-    await resolveTopic(broker, name, { create: false });
-  } catch (error) {
-    if (!hasCode(error, 'TopicNotFound')) throw error;
+  if ((await unless(resolveTopic(broker, name, { create: false }), 'TopicNotFound')) === undefined) {
     throw invalid(`${fullName(name)} is named like a partition, and no topic has that partition`);
   }
   throw new BrokerError('AlreadyExists', `Partition ${fullName(name)} already exists`);

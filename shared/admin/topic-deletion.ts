@@ -11,19 +11,16 @@ import { dropProducers, listProducers } from '../producers/registry.ts';
 import { dropSchemas } from '../schemas/store.ts';
 import { dropSubscriptions } from '../subscriptions/manage.ts';
 import { listSubscriptions } from '../subscriptions/store.ts';
-import { hasCode } from '../wire/errors.ts';
 import { fullName, type TopicName } from '../wire/names.ts';
 import { invalid } from './input.ts';
+import { unless } from './unless.ts';
 
 /** Without `force`, it refuses while a producer, consumer or reader is connected. */
 export async function deleteTopic(broker: Broker, topic: Topic, force: boolean): Promise<void> {
   if (!force) await refuseIfInUse(broker, topic);
-  try {
-    await changeTopic(broker, topic, (current) => ({ ...current, state: 'deleting' }));
-  } catch (error) {
-    // Another request has begun it.
-    if (!hasCode(error, 'TopicNotFound')) throw error;
-  }
+  const marking = changeTopic(broker, topic, (current) => ({ ...current, state: 'deleting' }));
+  // It is not found if another request has begun to delete it.
+  await unless(marking, 'TopicNotFound');
   await finishAnyDeletion(broker, topic.name);
 }
 

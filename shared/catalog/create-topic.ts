@@ -1,5 +1,6 @@
 import type { Broker } from '../broker.ts';
 import { all, mapAll } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
 import { createHead, deleteHead } from '../log/head.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import type { Key } from '../ports.ts';
@@ -78,8 +79,18 @@ export async function finishCreation(broker: Broker, record: TopicRecord): Promi
     await all([deleteHeads(broker, topic), retire(broker, topic)]);
     return undefined;
   }
-  if (after.unsettled !== undefined) await requestFinish(broker, place.key);
+  await announce(broker, after);
   return after.topic;
+}
+
+/** Starts replication and tells pattern consumers. The sweeper does both too, so a failure only delays them. */
+async function announce(broker: Broker, { topic: { name }, unsettled }: TopicRecord): Promise<void> {
+  await all([
+    unsettled !== undefined && requestFinish(broker, topicPlace(name).key),
+    name.persistent && broker.queue.send({ kind: 'sweep.patterns', namespace: namespaceOf(name) }),
+  ]).catch((error: unknown) =>
+    reportFailure(broker, error, 'announce a new topic', { topic: fullName(name) }),
+  );
 }
 
 export async function deleteHeads(broker: Broker, topic: Topic): Promise<void> {
