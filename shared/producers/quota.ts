@@ -1,5 +1,4 @@
 import type { Broker } from '../broker.ts';
-import type { CacheSpec } from '../caches.ts';
 import type { BacklogQuota } from '../catalog/types.ts';
 import { requireHead } from '../log/head.ts';
 import type { Head, Partition } from '../log/types.ts';
@@ -8,19 +7,14 @@ import { BrokerError } from '../wire/errors.ts';
 import { fullName } from '../wire/names.ts';
 import type { Target } from './target.ts';
 
-// How long one measurement stands, and so how long a held producer waits before it asks again.
+// A measurement of the backlog stands for this long, so a held producer gains nothing by asking sooner.
 const RECHECK_MS = 1_000;
-
-const BACKLOGS: CacheSpec<{ readonly bytes: number; readonly oldestDueMs?: number; readonly atMs: number }> =
-  {
-    maxSize: 10_000,
-  };
 
 function stopsProducers(quota: BacklogQuota | undefined): quota is BacklogQuota {
   return quota !== undefined && quota.limit >= 0 && quota.policy !== 'consumer_backlog_eviction';
 }
 
-/** Throws if the slowest subscription is over a quota that stops producers. With `head` it measures afresh. */
+/** Throws if the slowest subscription is over a quota that stops producers. Reads nothing if there is none. */
 export async function checkBacklogQuota(
   broker: Broker,
   { topic, policies: { backlogSizeQuota: size, backlogAgeQuota: age } }: Target,
@@ -28,23 +22,13 @@ export async function checkBacklogQuota(
   head?: Head,
 ): Promise<void> {
   if (!topic.name.persistent || !(stopsProducers(size) || stopsProducers(age))) return;
+  const backlog = await slowestBacklog(
+    broker,
+    topic,
+    partition,
+    head ?? (await requireHead(broker, partition)),
+  );
   const nowMs = broker.clock.now();
-  const cache = broker.caches.of(BACKLOGS);
-  const key = `${topic.id}#${partition.number}`;
-  let backlog = head === undefined ? cache.get(key) : undefined;
-  if (
-    backlog === undefined ||
-    nowMs - backlog.atMs >= Math.min(RECHECK_MS, broker.settings.timing.policyCacheMs)
-  ) {
-    const measured = await slowestBacklog(
-      broker,
-      topic,
-      partition,
-      head ?? (await requireHead(broker, partition)),
-    );
-    backlog = { ...measured, atMs: nowMs };
-    cache.set(key, backlog);
-  }
   const refuse = ({ policy, limit }: BacklogQuota, state: string, unit: string): BrokerError => {
     const message = `Backlog quota exceeded on ${fullName(topic.name)}: ${state} ${unit}, and the quota is ${limit} ${unit}.`;
     return policy === 'producer_request_hold'

@@ -10,7 +10,7 @@ interface ProtoField {
   readonly type: string;
   readonly repeated: boolean;
   readonly required: boolean;
-  /** The full name of its message or enum. */
+  /** Its message or enum: in full after a dot, else relative to the field's own message. */
   readonly typeName: string;
 }
 
@@ -110,8 +110,19 @@ function fieldOf(field: Fields): ProtoField {
     type: TYPES[field.number(FIELD.type)] ?? 'unknown',
     repeated: field.number(FIELD.label) === LABEL.repeated,
     required: field.number(FIELD.label) === LABEL.required,
-    typeName: field.text(FIELD.typeName).replace(/^\./, ''),
+    typeName: field.text(FIELD.typeName),
   };
+}
+
+/** The full name of the field's message, or '' if it holds something else. */
+function messageOf({ messages }: ProtoSchema, owner: string, { type, typeName }: ProtoField): string {
+  if (type !== 'message' && type !== 'group') return '';
+  if (typeName.startsWith('.')) return typeName.slice(1);
+  const scopes = owner.split('.', MAX_DEFINITION_DEPTH);
+  const candidates = scopes.map((_, dropped) =>
+    [...scopes.slice(0, scopes.length - dropped), typeName].join('.'),
+  );
+  return candidates.find((name) => messages.has(name)) ?? typeName;
 }
 
 /** Pulsar compares only the root's name. This also finds a field number that has changed its meaning. */
@@ -140,7 +151,7 @@ export function whyUnreadableProtobuf(reader: ProtoSchema, writer: ProtoSchema):
             `(number ${number}) was written as ${shown(written)}, and is read as ${shown(field)}`,
           );
         }
-        return resolve(field.typeName, written.typeName);
+        return resolve(messageOf(reader, readName, field), messageOf(writer, writtenName, written));
       }),
     );
   }

@@ -31,9 +31,8 @@ export class Walk {
   }
 
   into(place: Place, check: () => boolean): boolean {
-    if (this.#path.length >= MAX_DEPTH) return this.fail(`nests deeper than ${MAX_DEPTH} levels`);
-    this.#path.push(place);
-    const passed = check();
+    const passed =
+      this.#path.push(place) > MAX_DEPTH ? this.fail(`nests deeper than ${MAX_DEPTH} levels`) : check();
     this.#path.pop();
     return passed;
   }

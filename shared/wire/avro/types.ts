@@ -2,7 +2,9 @@
  * avsc reads a definition: names, references and what Avro forbids. Left alone it would also compile each
  * type with `new Function`, so its types are built here as subclasses that compile nothing.
  */
-import avro from 'avsc';
+import type avro from 'avsc';
+// @ts-expect-error This entry has no declarations. The main one compiles types of its own as it loads.
+import typesOnly from 'avsc/etc/browser/avsc-types.js';
 import { quote } from '../names.ts';
 import { invalidSchema, isJsonObject } from '../schema-text.ts';
 
@@ -43,10 +45,12 @@ interface Parsed {
 type TypeClass = new (schema: unknown, options: unknown) => avro.Type;
 type Defaults = Map<unknown, readonly AvroField['default'][]>;
 
+const { Type, types } = typesOnly as { Type: typeof avro.Type; types: Record<string, TypeClass> };
+
 const MAX_CAUSE_LENGTH = 200;
 
 function inert(className: string): TypeClass {
-  return class extends (avro.types as unknown as Record<string, TypeClass>)[className]! {
+  return class extends types[className]! {
     _createBranchConstructor(): void {}
     _createConstructor(): void {}
     _createReader(): void {}
@@ -72,7 +76,7 @@ const COMPLEX = new Map(
 export function parseAvro(definition: unknown): AvroType {
   const defaults: Defaults = new Map();
   try {
-    const parsed = avro.Type.forSchema(definition as avro.Schema, {
+    const parsed = Type.forSchema(definition as avro.Schema, {
       registry: Object.create(null) as Record<string, avro.Type>,
       typeHook: (schema, options) => build(schema, options, defaults),
     });
@@ -92,7 +96,7 @@ function build(schema: unknown, options: object, defaults: Defaults): avro.Type 
   if (Array.isArray(schema)) return new UNION(schema, options);
   if (!isJsonObject(schema) || schema.type === undefined) throw new Error('a type is missing');
   const { type } = schema;
-  if (typeof type !== 'string') return avro.Type.forSchema(type as avro.Schema, options);
+  if (typeof type !== 'string') return Type.forSchema(type as avro.Schema, options);
   const Primitive = PRIMITIVES.get(type);
   if (Primitive !== undefined) return new Primitive(undefined, undefined);
   if (['record', 'error', 'enum', 'fixed'].includes(type) && typeof schema.name !== 'string') {
@@ -100,7 +104,7 @@ function build(schema: unknown, options: object, defaults: Defaults): avro.Type 
   }
   if (type !== 'record' && type !== 'error') {
     const Complex = COMPLEX.get(type);
-    return Complex === undefined ? avro.Type.forSchema(type, options) : new Complex(schema, options);
+    return Complex === undefined ? Type.forSchema(type, options) : new Complex(schema, options);
   }
   if (!Array.isArray(schema.fields) || !schema.fields.every(isJsonObject)) {
     throw new Error(`record ${String(schema.name)} needs a list of fields`);
