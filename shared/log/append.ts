@@ -7,24 +7,25 @@ import { indexCount, type Message } from '../wire/message.ts';
 import { encodeMessages } from '../wire/records.ts';
 import { entryItem, type HotEntry, remember } from './entries.ts';
 import { reserveSlot } from './head.ts';
+import { TOKEN_LENGTH } from './keys.ts';
 import { blobKey, getSlot, voidSlot } from './slots.ts';
-import type { Appended, Partition } from './types.ts';
+import type { Appended, Guard, Partition } from './types.ts';
 
 // An attempt is lost only by stalling past the hole grace, or to a resend of the same messages.
 export const MAX_ATTEMPTS = 6;
 
 // Whatever the setting says, a body must leave room in its item for the key and the header.
 const MAX_INLINE_BYTES = MAX_ITEM_BYTES - 1024;
-const TOKEN_LENGTH = 10;
 
 /** Returns once the entry is durable and readers are bound to find it. */
 export async function append(
   broker: Broker,
   partition: Partition,
   messages: readonly Message[],
+  guard?: Guard,
 ): Promise<Appended> {
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-    const appended = await tryAppend(broker, partition, messages);
+    const appended = await tryAppend(broker, partition, messages, guard);
     if (appended !== undefined) return appended;
   }
   throw outOfAttempts();
@@ -45,6 +46,7 @@ export async function tryAppend(
   broker: Broker,
   partition: Partition,
   messages: readonly Message[],
+  guard?: Guard,
   claim?: (slot: number, firstIndex: number) => Promise<boolean>,
 ): Promise<Appended | undefined> {
   if (messages.length === 0) throw new BrokerError('InvalidRequest', 'There are no messages to publish.');
@@ -52,7 +54,7 @@ export async function tryAppend(
   const sizeBytes = body.length;
   const count = messages.reduce((sum, message) => sum + indexCount(message), 0);
   const publishTimeMs = broker.clock.now();
-  const head = await reserveSlot(broker, partition, count, sizeBytes);
+  const head = await reserveSlot(broker, partition, count, sizeBytes, guard);
   const slot = head.nextSlot - 1;
   const firstIndex = head.nextIndex - count;
   const startBytes = head.totalBytes - sizeBytes;

@@ -4,7 +4,7 @@ import { mapAll } from '../concurrency.ts';
 import type { Key } from '../ports.ts';
 import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
 import { assertReadable, FORMAT_VERSION } from '../table.ts';
-import { EXPIRE_LIST, wasFilled } from './fate.ts';
+import { EXPIRE_LIST, MARK_LIFE_MS, wasFilled } from './fate.ts';
 import { CLAIM_SHARDS, claimsPk } from './keys.ts';
 import { digestOf, stillAt, WRITER_PATIENCE_MS } from './marks.ts';
 import type { Head, Partition } from './types.ts';
@@ -64,10 +64,14 @@ export async function takeClaims(
   slot: number,
   indexes: ReadonlyMap<string, number>,
   seen: ReadonlyMap<string, Claim>,
+  keepMs: number = IDEMPOTENCY_WINDOW_MS,
 ): Promise<boolean> {
   const claimedAtMs = broker.clock.now();
-  // The receipt can come as late as the deadline.
-  const workAt = broker.deadlineMs + IDEMPOTENCY_WINDOW_MS + 2 * MAX_CLOCK_SKEW_MS;
+  // The receipt can come as late as the deadline. No claim may outlive the record of its slot's fate.
+  const workAt =
+    Math.min(broker.deadlineMs, claimedAtMs + broker.settings.timing.invocationMs) +
+    Math.min(keepMs, MARK_LIFE_MS) +
+    2 * MAX_CLOCK_SKEW_MS;
   const take = ([text, index]: readonly [string, number]): Promise<boolean> =>
     broker.table.put(
       {

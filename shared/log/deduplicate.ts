@@ -7,30 +7,33 @@ import type { Broker } from '../broker.ts';
 import { all } from '../concurrency.ts';
 import type { Key } from '../ports.ts';
 import { BrokerError } from '../wire/errors.ts';
-import { indexCount, type Message } from '../wire/message.ts';
+import { indexCount } from '../wire/message.ts';
 import { MAX_ATTEMPTS, outOfAttempts, tryAppend } from './append.ts';
 import { type Claim, settleClaims, takeClaims } from './claims.ts';
 import { Damage, orDamage } from './damage.ts';
 import { assertInTime } from './entries.ts';
+import { type Frame, keyIndexes, type Offer, offersOf, progressAfter } from './frames.ts';
 import { requireHead, reserveSlot } from './head.ts';
 import * as marks from './marks.ts';
 import { readSlots } from './read.ts';
 import { voidSlot } from './slots.ts';
-import type { Deduplicated, Duplicate, Head, Partition } from './types.ts';
+import type { Appended, Deduplicated, Duplicate, Guard, Head, Partition } from './types.ts';
 
 // Sets apart writers that have just lost to each other.
 const RETRY_JITTER_MS = 20;
 
-export interface Frame {
-  /** Absent if only idempotency keys count. */
-  readonly producerName?: string;
-  /** The frame is refused until this id is stored. */
-  readonly previousSequenceId?: number;
-  readonly messages: readonly Message[];
-}
-
 interface Producer extends marks.Settled {
   readonly key: Key;
+}
+
+/** One try at a frame, with what it knows of the mark and the claims. */
+interface Attempt {
+  readonly partition: Partition;
+  readonly frame: Frame;
+  readonly offers: readonly Offer[];
+  readonly guard?: Guard;
+  readonly producer?: Producer;
+  readonly claims: ReadonlyMap<string, Claim>;
 }
 
 interface Place {
@@ -43,15 +46,20 @@ export async function appendDeduplicated(
   broker: Broker,
   partition: Partition,
   frame: Frame,
+  guard?: Guard,
 ): Promise<Deduplicated> {
-  const { producerName, messages } = frame;
-  if (producerName !== undefined) checkSequenceIds(messages);
-  const key = producerName === undefined ? undefined : marks.markKey(partition, producerName);
-  const idempotencyKeys = new Set(messages.flatMap((message) => message.idempotencyKey ?? []));
+  const offers = offersOf(frame);
+  const request = { partition, frame, offers, guard };
+  const key = frame.producerName === undefined ? undefined : marks.markKey(partition, frame.producerName);
+  const idempotencyKeys = new Set(offers.flatMap((offer) => offer.key ?? []));
 
   const warm = key && idempotencyKeys.size === 0 ? marks.recallMark(broker, key) : undefined;
-  if (key && warm && continues(frame, warm.progress)) {
-    const appended = await appendMarked(broker, partition, messages, messages, { ...warm, key }, new Map());
+  if (key && warm && continues(frame, offers, warm.progress)) {
+    const appended = await appendMarked(
+      broker,
+      { ...request, producer: { ...warm, key }, claims: new Map() },
+      offers,
+    );
     if (appended !== undefined) return { ...appended, duplicates: [] };
   }
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
@@ -61,7 +69,11 @@ export async function appendDeduplicated(
       marks.settleMark(broker, partition, head, mark),
       settleClaims(broker, partition, head, idempotencyKeys),
     ]);
-    const result = await appendSettled(broker, partition, head, frame, key && { ...settled, key }, claims);
+    const result = await appendSettled(broker, head, {
+      ...request,
+      producer: key && { ...settled, key },
+      claims,
+    });
     assertInTime(broker);
     if (result !== undefined) return result;
   }
@@ -81,38 +93,32 @@ export async function lastSequenceId(
 
 async function appendSettled(
   broker: Broker,
-  partition: Partition,
   head: Head,
-  { messages, previousSequenceId = -1 }: Frame,
-  producer: Producer | undefined,
-  claims: ReadonlyMap<string, Claim>,
+  attempt: Attempt,
 ): Promise<Deduplicated | undefined> {
-  if (producer !== undefined && previousSequenceId > producer.progress.begun) {
+  const { frame, offers, producer, claims } = attempt;
+  if (producer !== undefined && (frame.previousSequenceId ?? -1) > producer.progress.begun) {
     throw new BrokerError(
       'OutOfSequence',
-      `This frame follows sequence id ${previousSequenceId}, but the last one stored is ` +
+      `This frame follows sequence id ${frame.previousSequenceId}, but the last one stored is ` +
         `${producer.progress.whole}. Send the earlier messages first.`,
     );
   }
-  const isResent = (message: Message): boolean =>
-    producer !== undefined && idOf(message) <= producer.progress.whole;
+  const isResent = ({ id }: Offer): boolean => producer !== undefined && id <= producer.progress.whole;
   const places = new Map<string, Place>([...claims].filter(([, claim]) => claim.stored));
   const taken = new Set(places.keys());
-  const dropped: number[] = [];
-  const kept = messages.filter((message, at) => {
-    const { idempotencyKey } = message;
-    const isNew = !isResent(message) && (idempotencyKey === undefined || !taken.has(idempotencyKey));
-    if (!isNew) dropped.push(at);
-    else if (idempotencyKey !== undefined) taken.add(idempotencyKey);
-    return isNew;
-  });
-  const resent =
-    producer && messages.some(isResent) ? await placesInMark(broker, partition, head, producer) : undefined;
+  const kept: Offer[] = [];
+  const dropped: Offer[] = [];
+  for (const offer of offers) {
+    const isNew = !isResent(offer) && (offer.key === undefined || !taken.has(offer.key));
+    (isNew ? kept : dropped).push(offer);
+    if (isNew && offer.key !== undefined) taken.add(offer.key);
+  }
+  const resent = offers.some(isResent) ? await placesInMark(broker, head, attempt) : undefined;
 
   let appended: Omit<Deduplicated, 'duplicates'> | undefined = { head };
-  if (kept.length > 0) appended = await appendMarked(broker, partition, messages, kept, producer, claims);
-  else if (producer && !messages.every(isResent))
-    appended = await moveMarkAlone(broker, partition, messages, producer);
+  if (kept.length > 0) appended = await appendMarked(broker, attempt, kept);
+  else if (producer && !offers.every(isResent)) appended = await moveMarkAlone(broker, attempt, producer);
   if (appended === undefined) return undefined;
 
   const { entry } = appended;
@@ -120,10 +126,8 @@ async function appendSettled(
     for (const [key, index] of keyIndexes(kept, entry.firstIndex))
       places.set(key, { slot: entry.slot, index });
   }
-  const duplicates = dropped.map((at): Duplicate => {
-    const { idempotencyKey, sequenceId = -1 } = messages[at] ?? {};
-    const place =
-      (idempotencyKey === undefined ? undefined : places.get(idempotencyKey)) ?? resent?.get(sequenceId);
+  const duplicates = dropped.map(({ at, id, key }): Duplicate => {
+    const place = (key === undefined ? undefined : places.get(key)) ?? resent?.get(id);
     return place === undefined ? { at } : { at, slot: place.slot, index: place.index };
   });
   return { ...appended, duplicates };
@@ -132,19 +136,18 @@ async function appendSettled(
 /** Undefined if another writer moved the mark or a claim first, or voided the slot. */
 async function appendMarked(
   broker: Broker,
-  partition: Partition,
-  offered: readonly Message[],
-  kept: readonly Message[],
-  producer: Producer | undefined,
-  claims: ReadonlyMap<string, Claim>,
-): ReturnType<typeof tryAppend> {
+  attempt: Attempt,
+  kept: readonly Offer[],
+): Promise<Appended | undefined> {
+  const { partition, frame, offers, guard, producer, claims } = attempt;
+  const messages = kept.map((offer) => offer.message);
   let moved: marks.Mark | undefined;
-  const appended = await tryAppend(broker, partition, kept, async (slot, firstIndex) => {
+  const appended = await tryAppend(broker, partition, messages, guard, async (slot, firstIndex) => {
     if (producer !== undefined) {
-      moved = marks.newMark(broker, slot, producer.progress, progressAfter(producer.progress, offered));
+      moved = marks.newMark(broker, slot, producer.progress, progressAfter(producer.progress, offers));
       if (!(await marks.moveMark(broker, producer.key, producer.mark, moved))) return false;
     }
-    return takeClaims(broker, partition, slot, keyIndexes(kept, firstIndex), claims);
+    return takeClaims(broker, partition, slot, keyIndexes(kept, firstIndex), claims, frame.keepMs);
   });
   if (appended && producer && moved) marks.rememberMark(broker, producer.key, moved);
   return appended;
@@ -153,12 +156,11 @@ async function appendMarked(
 /** Idempotency keys left nothing to store, but the producer's next frame will name this one's last id. */
 async function moveMarkAlone(
   broker: Broker,
-  partition: Partition,
-  messages: readonly Message[],
+  { partition, offers, guard }: Attempt,
   producer: Producer,
 ): Promise<{ head: Head } | undefined> {
-  const head = await reserveSlot(broker, partition, 0, 0);
-  const progress = progressAfter(producer.progress, messages);
+  const head = await reserveSlot(broker, partition, 0, 0, guard);
+  const progress = progressAfter(producer.progress, offers);
   const mark = marks.newMark(broker, head.nextSlot - 1, progress, progress);
   const [moved] = await all([
     marks.moveMark(broker, producer.key, producer.mark, mark),
@@ -167,76 +169,41 @@ async function moveMarkAlone(
   return moved ? { head } : undefined;
 }
 
-/** Where the messages of the mark's own frame are, by sequence id. That is the frame that a client resends. */
-async function placesInMark(
-  broker: Broker,
-  partition: Partition,
-  head: Head,
-  { mark, filled }: Producer,
-): Promise<Map<number, Place>> {
+/**
+ * Where the messages of the mark's own frame are, by sequence id: that is the frame that a client resends.
+ * An id that this frame overtook is refused here, since to call it a duplicate would lose it.
+ */
+async function placesInMark(broker: Broker, head: Head, attempt: Attempt): Promise<Map<number, Place>> {
+  const { partition, frame, offers, producer } = attempt;
   const places = new Map<number, Place>();
-  if (mark === undefined || !filled) return places;
-  const entries = await orDamage(readSlots(broker, partition, head, [mark.slot]));
-  const entry = entries instanceof Damage ? undefined : entries.get(mark.slot);
+  if (producer?.mark === undefined || !producer.filled || frame.sequenceIds !== undefined) return places;
+  const { slot, before, after } = producer.mark;
+  const entries = await orDamage(readSlots(broker, partition, head, [slot]));
+  const entry = entries instanceof Damage ? undefined : entries.get(slot);
   if (entry?.kind !== 'messages') return places;
   let index = entry.firstIndex;
   for (const message of entry.messages) {
-    places.set(idOf(message), { slot: mark.slot, index });
+    places.set(message.sequenceId ?? -1, { slot, index });
     index += indexCount(message);
   }
-  return places;
-}
-
-function keyIndexes(messages: readonly Message[], firstIndex: number): Map<string, number> {
-  const indexes = new Map<string, number>();
-  let index = firstIndex;
-  for (const message of messages) {
-    if (message.idempotencyKey !== undefined) indexes.set(message.idempotencyKey, index);
-    index += indexCount(message);
-  }
-  return indexes;
+  // An official client's batch shows only its highest id, and a message with a key may have been left out.
+  if (entry.messages.some((message) => message.native !== undefined)) return places;
+  const lost = offers.find(
+    ({ id, key }) => key === undefined && id > before.whole && id <= after.whole && !places.has(id),
+  );
+  if (lost === undefined) return places;
+  throw new BrokerError(
+    'PreconditionFailed',
+    `Sequence id ${lost.id} was not stored, and ${after.whole} has overtaken it. Send it again with a higher id.`,
+  );
 }
 
 /** True if the frame comes straight after what this process last stored, so the mark has hardly moved since. */
-function continues({ messages, previousSequenceId = -1 }: Frame, { whole, begun }: marks.Progress): boolean {
-  const firstId = messages[0]?.sequenceId ?? -1;
+function continues(
+  { previousSequenceId = -1 }: Frame,
+  offers: readonly Offer[],
+  { whole, begun }: marks.Progress,
+): boolean {
+  const firstId = offers[0]?.id ?? -1;
   return firstId > whole && (previousSequenceId < 0 ? firstId <= begun + 1 : previousSequenceId === begun);
-}
-
-/** As in Pulsar, only a message's last chunk counts: a producer that restarts sends every chunk again. */
-function progressAfter(before: marks.Progress, messages: readonly Message[]): marks.Progress {
-  const whole = messages.findLast(isWhole)?.sequenceId ?? -1;
-  return {
-    whole: Math.max(before.whole, whole),
-    begun: Math.max(before.begun, messages.at(-1)?.sequenceId ?? -1),
-  };
-}
-
-function isWhole({ native }: Message): boolean {
-  return native?.chunk === undefined || native.chunk.number === native.chunk.count - 1;
-}
-
-function idOf(message: Message): number {
-  return message.sequenceId ?? -1;
-}
-
-function checkSequenceIds(messages: readonly Message[]): void {
-  messages.forEach((message, at) => {
-    const before = messages[at - 1];
-    if (message.sequenceId === undefined) {
-      throw new BrokerError(
-        'InvalidRequest',
-        `Deduplication needs a sequence id, and message ${at} has none.`,
-      );
-    }
-    if (
-      before !== undefined &&
-      idOf(message) < idOf(before) + (message.native?.chunk === undefined ? 1 : 0)
-    ) {
-      throw new BrokerError(
-        'InvalidRequest',
-        `Sequence ids must rise, but ${idOf(message)} follows ${idOf(before)}.`,
-      );
-    }
-  });
 }

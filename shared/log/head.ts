@@ -1,9 +1,9 @@
 import type { Broker } from '../broker.ts';
 import type { Attributes, Condition, Item, Update } from '../ports.ts';
-import { ABSENT, allOf, assertReadable, EXISTS, FORMAT_VERSION } from '../table.ts';
+import { ABSENT, allOf, anyOf, assertReadable, equals, EXISTS, FORMAT_VERSION } from '../table.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { headKey } from './keys.ts';
-import type { Boundary, Head, Partition, Position } from './types.ts';
+import type { Boundary, Guard, Head, Partition, Position } from './types.ts';
 
 /** The work list of heads that have changed since the offloader last looked. */
 export const CHANGED_LIST = 'log.changed';
@@ -54,21 +54,50 @@ export async function reserveSlot(
   partition: Partition,
   indexCount: number,
   sizeBytes: number,
+  { indexBelow, bytesBelow, producerEpoch }: Guard = {},
 ): Promise<Head> {
+  const epochAbove = producerEpoch === undefined ? undefined : producerEpoch + 1;
   const item = await broker.table.update(
     headKey(partition),
     // Only the first append after the offloader's visit changes these two, so the rest pay no index write.
     { add: { nextSlot: 1, nextIndex: indexCount, totalBytes: sizeBytes }, setIfAbsent: changed(broker) },
-    OPEN,
+    allOf(
+      OPEN,
+      ...below('nextIndex', indexBelow),
+      ...below('totalBytes', bytesBelow),
+      ...below('producerEpoch', epochAbove),
+    ),
   );
   if (item !== undefined) return parseHead(item);
-  await requireHead(broker, partition);
-  throw new BrokerError('TopicTerminated', 'The topic is terminated, and takes no more messages.');
+  const refused = await broker.table.get(headKey(partition));
+  if (refused === undefined || refused.deleted === true) throw deleted();
+  if (refused.terminated === true) {
+    throw new BrokerError('TopicTerminated', 'The topic is terminated, and takes no more messages.');
+  }
+  if (Number(refused.producerEpoch ?? 0) >= (epochAbove ?? Infinity)) {
+    throw new BrokerError('ProducerFenced', 'Another producer has taken sole access to the topic.');
+  }
+  throw new BrokerError('Throttled', 'The topic is over its publish rate. Send more slowly.');
+}
+
+/** Refuses appends whose guard names an earlier epoch. */
+export async function fenceHead(broker: Broker, partition: Partition, producerEpoch: number): Promise<void> {
+  await updateHead(broker, partition, { set: { producerEpoch } }, ...below('producerEpoch', producerEpoch));
+}
+
+function below(name: string, value: number | undefined): Condition[] {
+  if (value === undefined) return [];
+  const less: Condition = { kind: '<', name, value };
+  return [value > 0 ? anyOf({ kind: 'absent', name }, less) : less];
+}
+
+function deleted(): BrokerError {
+  return new BrokerError('TopicNotFound', 'The topic has been deleted.');
 }
 
 export async function requireHead(broker: Broker, partition: Partition): Promise<Head> {
   const head = await readHead(broker, partition);
-  if (head === undefined) throw new BrokerError('TopicNotFound', 'The topic has been deleted.');
+  if (head === undefined) throw deleted();
   return head;
 }
 
@@ -85,7 +114,7 @@ export async function updateHead(
 
 /** True while a counter of the head has this value. A counter that is absent is 0. */
 export function counterIs(name: string, value: number): Condition {
-  return value === 0 ? { kind: 'absent', name } : { kind: '=', name, value };
+  return value === 0 ? anyOf({ kind: 'absent', name }, equals(name, 0)) : equals(name, value);
 }
 
 export function sealedAttributes({ slot, index, bytes, latestMs }: Boundary): Attributes {

@@ -76,3 +76,6 @@ export function objectKey(
 export function numberOfObject(key: string): number {
   return Number.parseInt(key.slice(key.lastIndexOf('/') + 1), 10);
 }
+
+/** Makes a key unique to the attempt that writes it. */
+export const TOKEN_LENGTH = 10;

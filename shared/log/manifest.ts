@@ -5,7 +5,7 @@ import type { CacheSpec } from '../caches.ts';
 import { FORMAT_VERSION } from '../table.ts';
 import { Damage } from './damage.ts';
 import { counterIs, updateHead } from './head.ts';
-import { objectKey } from './keys.ts';
+import { objectKey, TOKEN_LENGTH } from './keys.ts';
 import type { Segment } from './segment-format.ts';
 import type { Head, Partition } from './types.ts';
 
@@ -15,10 +15,9 @@ export interface Manifest {
   /** The byte total at the horizon. */
   readonly horizonBytes: number;
   /** A part of the log, compacted within itself, whose keys are being removed from `segments`. */
-  readonly merging?: { readonly segment: Segment; readonly doneSlot: number };
+  readonly merging?: { readonly segment: Segment; readonly doneSlot: number; readonly endBytes: number };
 }
 
-const TOKEN_LENGTH = 10;
 const MANIFESTS: CacheSpec<Manifest> = { maxSize: 2_000, sizeOf: (manifest) => manifest.segments.length };
 
 /** Throws `Damage`. */

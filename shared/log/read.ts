@@ -12,8 +12,8 @@ import {
   recall,
   remember,
 } from './entries.ts';
-import { objectKey, rangeStart, slotKey, SLOTS_PER_RANGE } from './keys.ts';
-import { loadBody, querySlots, settleSlots } from './slots.ts';
+import { rangeStart, slotKey, SLOTS_PER_RANGE } from './keys.ts';
+import { loadBody, lostSlot, querySlots, settleSlots } from './slots.ts';
 import type { Entry, Head, Partition, Run, VoidEntry } from './types.ts';
 
 // Voids count towards no other limit.
@@ -230,10 +230,6 @@ async function getHot(broker: Broker, partition: Partition, slots: readonly numb
     if (written === undefined) throw lostSlot(partition, slot);
     return written;
   });
-}
-
-function lostSlot(partition: Partition, slot: number): Damage {
-  return new Damage(objectKey('slots', partition, slot, 'lost'), 'has no item in the table');
 }
 
 /** Voids the holes among the first few hundred slots of a span. The caller has given them their grace. */

@@ -130,3 +130,7 @@ export async function loadBody(
   if (crc32(body) !== entry.checksum) throw new Damage(name(), 'fails its checksum');
   return { ...entry, body };
 }
+
+export function lostSlot(partition: Partition, slot: number): Damage {
+  return new Damage(objectKey('slots', partition, slot, 'lost'), 'has no item in the table');
+}

@@ -100,3 +100,12 @@ export interface Deduplicated {
   readonly entry?: MessagesEntry;
   readonly duplicates: readonly Duplicate[];
 }
+
+/** Conditions that the reservation itself checks, so that they hold exactly and cost no round trip. */
+export interface Guard {
+  /** A rate limit: the append is `Throttled` unless the head's totals are below these. */
+  readonly indexBelow?: number;
+  readonly bytesBelow?: number;
+  /** The append is `ProducerFenced` if the head has been fenced at a later epoch. */
+  readonly producerEpoch?: number;
+}

@@ -1,0 +1,42 @@
+/** Finds the partitions that have work, and queues a turn for each. Idle ones are on neither list. */
+import { type Broker, remainingMs } from '../broker.ts';
+import { mapAll } from '../concurrency.ts';
+import type { Job, WorkRef } from '../ports.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
+import { CHANGED_LIST } from './head.ts';
+import { partitionId, partitionOfKey } from './keys.ts';
+import { DUE_LIST, queueUpkeep } from './schedule.ts';
+
+const PAGE_SIZE = 200;
+
+export interface ScanJob extends Job {
+  readonly kind: 'log.scan';
+  readonly lists: readonly string[];
+  readonly until: number;
+  /** Where to go on in the first list. */
+  readonly after?: WorkRef;
+}
+
+export function runOffloader(broker: Broker): Promise<void> {
+  const until = broker.clock.now() + MAX_CLOCK_SKEW_MS;
+  return scanLists(broker, { kind: 'log.scan', lists: [DUE_LIST, CHANGED_LIST], until });
+}
+
+export async function scanLists(broker: Broker, job: ScanJob): Promise<void> {
+  const { until } = job;
+  const queued = new Set<string>();
+  let { lists, after } = job;
+  for (let list = lists[0]; list !== undefined; list = lists[0]) {
+    const page = await broker.table.work({ list, until, after, limit: PAGE_SIZE });
+    const partitions = page.items
+      .map(partitionOfKey)
+      .filter((partition) => !queued.has(partitionId(partition)));
+    for (const partition of partitions) queued.add(partitionId(partition));
+    await mapAll(partitions, (partition) => queueUpkeep(broker, partition));
+    after = page.next;
+    if (after === undefined) lists = lists.slice(1);
+    if (lists.length > 0 && remainingMs(broker) < broker.settings.timing.invocationMs / 3) {
+      return broker.queue.send<ScanJob>({ kind: 'log.scan', lists, until, after });
+    }
+  }
+}

@@ -1,0 +1,150 @@
+/** Gives space back, always a grace after the head stopped pointing at it. */
+import type { Broker } from '../broker.ts';
+import { Damage, orDamage } from './damage.ts';
+import { deleteObjects, deleteSlots, deleteTrimmedSegments, orphanedSegments } from './deletion.ts';
+import { numberOfObject } from './keys.ts';
+import { fetchManifest } from './manifest.ts';
+import type { Compaction, Head, Partition } from './types.ts';
+
+// With a long deletion lag, later checkpoints are merged, which only makes some copies go later.
+const MAX_CHECKPOINTS = 24;
+// A dead invocation's write can land after its slot was emptied, so everything is looked at once more: an hour on.
+const RECHECK_PERIODS = 12;
+
+/** The head as it stood by `atMs`. An invocation that began later has seen at least this. */
+interface Checkpoint {
+  readonly atMs: number;
+  readonly sealedSlot: number;
+  readonly startSlot: number;
+  readonly compaction?: Compaction;
+}
+
+/** Every field may lag behind the truth without harm, so a lost update only repeats work. */
+export interface Reclaimed {
+  checkpoints: Checkpoint[];
+  /** Hot copies below this are deleted. */
+  freedSlot: number;
+  /** Trimmed segments and old compacted objects are deleted as of this checkpoint. */
+  collected?: Checkpoint;
+  recheckedSlot: number;
+  recheck?: { readonly dueMs: number; readonly freedSlot: number };
+}
+
+export function recheckDelayMs(broker: Broker): number {
+  return RECHECK_PERIODS * broker.settings.timing.offloadMs;
+}
+
+/** Call it after reading the head, never before. */
+export function addCheckpoint(broker: Broker, state: Reclaimed, head: Head): void {
+  const { sealedSlot, compaction } = head;
+  const next = { atMs: broker.clock.now(), sealedSlot, startSlot: head.start.slot, compaction };
+  const last = state.checkpoints.at(-1) ?? state.collected;
+  const same =
+    sealedSlot === (last?.sealedSlot ?? 0) &&
+    next.startSlot === (last?.startSlot ?? 0) &&
+    compaction?.generation === last?.compaction?.generation;
+  if (!same) state.checkpoints = [...state.checkpoints.slice(0, MAX_CHECKPOINTS - 1), next];
+}
+
+/** When `reclaim` next has work. */
+export function reclaimDueMs(broker: Broker, state: Reclaimed, deletionLagMs: number): number {
+  const { outliveMs } = broker.settings.timing;
+  const times = state.checkpoints.map(({ atMs }) =>
+    atMs > (state.collected?.atMs ?? -Infinity)
+      ? atMs + outliveMs
+      : atMs + Math.max(outliveMs, deletionLagMs),
+  );
+  return Math.min(...times, state.recheck?.dueMs ?? Infinity);
+}
+
+/** Updates `state` as it goes. Whatever is left at `untilMs` stays due. */
+export async function reclaim(
+  broker: Broker,
+  partition: Partition,
+  state: Reclaimed,
+  deletionLagMs: number,
+  untilMs: number,
+): Promise<void> {
+  const now = broker.clock.now();
+  const outlived = state.checkpoints.filter(({ atMs }) => atMs + broker.settings.timing.outliveMs <= now);
+  const newest = outlived.at(-1);
+  if (newest !== undefined) {
+    const lagged = outlived.findLast(({ atMs }) => atMs + deletionLagMs <= now);
+    const toSlot = Math.max(newest.startSlot, lagged?.sealedSlot ?? 0);
+    if (toSlot > state.freedSlot) {
+      if (!(await deleteObjects(broker, partition, { kind: 'blobs', below: toSlot }, untilMs))) return;
+      state.freedSlot = await deleteSlots(broker, partition, { fromSlot: state.freedSlot, toSlot }, untilMs);
+      if (state.freedSlot < toSlot) return;
+    }
+    if (!(await collect(broker, partition, newest, state.collected, untilMs))) return;
+    state.collected = newest;
+    state.checkpoints = state.checkpoints.filter(
+      (each) => !outlived.includes(each) || each.sealedSlot > state.freedSlot,
+    );
+  }
+  if (
+    state.recheck !== undefined &&
+    state.recheck.dueMs <= now &&
+    !(await recheck(broker, partition, state, untilMs))
+  )
+    return;
+  if (state.recheck === undefined && (newest !== undefined || state.recheckedSlot < state.freedSlot)) {
+    state.recheck = { dueMs: now + recheckDelayMs(broker), freedSlot: state.freedSlot };
+  }
+}
+
+async function collect(
+  broker: Broker,
+  partition: Partition,
+  { startSlot, compaction }: Checkpoint,
+  last: Checkpoint | undefined,
+  untilMs: number,
+): Promise<boolean> {
+  if (startSlot !== last?.startSlot && !(await deleteTrimmedSegments(broker, partition, startSlot, untilMs)))
+    return false;
+  if (compaction === undefined || compaction.generation === last?.compaction?.generation) return true;
+  const manifest = await orDamage(fetchManifest(broker, compaction.manifestKey));
+  if (manifest instanceof Damage) return true;
+  // A later manifest uses only what this one does, and objects of its own generation.
+  const used = new Set([
+    compaction.manifestKey,
+    manifest.merging?.segment.key,
+    ...manifest.segments.map(({ key }) => key),
+  ]);
+  const choose = (keys: string[]): Promise<string[]> => Promise.resolve(keys.filter((key) => !used.has(key)));
+  return deleteObjects(
+    broker,
+    partition,
+    { kind: 'compacted', below: compaction.generation + 1, choose },
+    untilMs,
+  );
+}
+
+async function recheck(
+  broker: Broker,
+  partition: Partition,
+  state: Reclaimed,
+  untilMs: number,
+): Promise<boolean> {
+  const { collected, recheckedSlot } = state;
+  const toSlot = state.recheck?.freedSlot ?? 0;
+  if (collected !== undefined) {
+    const { startSlot, sealedSlot } = collected;
+    const choose = (keys: string[]): Promise<string[]> => {
+      const unchecked = keys.filter(
+        (key) => numberOfObject(key) < startSlot || numberOfObject(key) >= recheckedSlot,
+      );
+      return orphanedSegments(broker, partition, unchecked, startSlot);
+    };
+    const done =
+      (await collect(broker, partition, collected, undefined, untilMs)) &&
+      (await deleteObjects(broker, partition, { kind: 'segments', below: sealedSlot, choose }, untilMs));
+    if (!done) return false;
+  }
+  if (!(await deleteObjects(broker, partition, { kind: 'blobs', below: state.freedSlot }, untilMs)))
+    return false;
+  state.recheckedSlot = await deleteSlots(broker, partition, { fromSlot: recheckedSlot, toSlot }, untilMs);
+  if (state.recheckedSlot < toSlot) return false;
+  state.recheck = undefined;
+  return true;
+}

@@ -1,0 +1,116 @@
+/** A partition's upkeep item: what the offloader remembers, what operators asked for, and when it is next due. */
+import type { Broker } from '../broker.ts';
+import type { Attributes, Item, Job } from '../ports.ts';
+import { anyOf, assertReadable, equals, FORMAT_VERSION } from '../table.ts';
+import { requestUpkeep } from './head.ts';
+import { TOKEN_LENGTH, upkeepKey } from './keys.ts';
+import type { Reclaimed } from './reclaim.ts';
+import type { Partition } from './types.ts';
+
+/** The work list of upkeep items, by the time at which each is due. A partition with nothing ahead is not on it. */
+export const DUE_LIST = 'log.due';
+
+export type Task = 'offload' | 'compaction';
+
+export interface UpkeepJob extends Job {
+  readonly kind: 'log.upkeep';
+  readonly partition: Partition;
+}
+
+export interface UpkeepState extends Reclaimed {
+  /** Set while something is overdue but held up, as retention is by a backlog. */
+  waiting?: { readonly on: string; readonly sinceMs: number };
+  purge?: { pass: number; dueMs: number; slot: number };
+}
+
+export interface Upkeep {
+  readonly state: UpkeepState;
+  /** The slot that an operator asked each task to reach, and why it last failed. */
+  readonly tasks: Record<Task, { readonly toSlot?: number; readonly error?: string }>;
+}
+
+export interface Turn extends Upkeep {
+  readonly token: string;
+}
+
+export function queueUpkeep(broker: Broker, partition: Partition, delayMs?: number): Promise<void> {
+  return broker.queue.send<UpkeepJob>({ kind: 'log.upkeep', partition }, delayMs);
+}
+
+export async function readUpkeep(broker: Broker, partition: Partition): Promise<Upkeep> {
+  return parseUpkeep(await broker.table.get(upkeepKey(partition)));
+}
+
+export async function requestTask(
+  broker: Broker,
+  partition: Partition,
+  task: Task,
+  toSlot: number,
+): Promise<void> {
+  await broker.table.update(upkeepKey(partition), {
+    set: { v: FORMAT_VERSION, [`${task}Slot`]: toSlot },
+    setIfAbsent: { work: DUE_LIST, workAt: broker.clock.now() },
+    remove: [`${task}Error`],
+  });
+  // A turn that is under way has not seen the request, and may take the item off its list.
+  await requestUpkeep(broker, partition);
+  await queueUpkeep(broker, partition);
+}
+
+/**
+ * Undefined while another invocation has the turn. That only saves work: every step is safe beside a
+ * second offloader. The item falls due again in case this one dies.
+ */
+export async function beginTurn(broker: Broker, partition: Partition): Promise<Turn | undefined> {
+  const token = broker.random.id(TOKEN_LENGTH);
+  const now = broker.clock.now();
+  const untilMs = Math.min(broker.deadlineMs, now + broker.settings.timing.invocationMs);
+  const item = await broker.table.update(
+    upkeepKey(partition),
+    { set: { v: FORMAT_VERSION, turn: token, turnUntilMs: untilMs, work: DUE_LIST, workAt: untilMs } },
+    anyOf(
+      { kind: 'absent', name: 'turn' },
+      { kind: '<', name: 'turnUntilMs', value: now },
+      equals('turn', token),
+    ),
+  );
+  return item && { ...parseUpkeep(item), token };
+}
+
+/** `errors` has an entry for each task that ran: its failure, or undefined. */
+export async function endTurn(
+  broker: Broker,
+  partition: Partition,
+  turn: Turn,
+  dueMs: number,
+  errors: ReadonlyMap<Task, string | undefined> = new Map(),
+): Promise<void> {
+  const idle = dueMs === Infinity;
+  const outcome: Attributes = {
+    ...Object.fromEntries([...errors].map(([task, error]) => [`${task}Error`, error])),
+    work: idle ? undefined : DUE_LIST,
+    workAt: idle ? undefined : Math.ceil(dueMs),
+  };
+  const remove = [
+    'turn',
+    'turnUntilMs',
+    ...Object.keys(outcome).filter((name) => outcome[name] === undefined),
+  ];
+  const set = { ...outcome, state: JSON.stringify(turn.state) };
+  await broker.table.update(upkeepKey(partition), { set, remove }, equals('turn', turn.token));
+  // The rest goes to the back of the queue, behind other partitions' turns.
+  if (dueMs <= broker.clock.now()) await queueUpkeep(broker, partition);
+}
+
+function parseUpkeep(item: Item | undefined): Upkeep {
+  if (item !== undefined) assertReadable(item);
+  const task = (name: Task): Upkeep['tasks'][Task] => ({
+    toSlot: item?.[`${name}Slot`] as number | undefined,
+    error: item?.[`${name}Error`] as string | undefined,
+  });
+  const stored = typeof item?.state === 'string' ? (JSON.parse(item.state) as UpkeepState) : undefined;
+  return {
+    state: stored ?? { checkpoints: [], freedSlot: 0, recheckedSlot: 0 },
+    tasks: { offload: task('offload'), compaction: task('compaction') },
+  };
+}

@@ -1,0 +1,80 @@
+/** Moves slots from the table to segments. Each step can be repeated, and two offloaders may run at once. */
+import type { Broker } from '../broker.ts';
+import { mapAll } from '../concurrency.ts';
+import { ABSENT } from '../table.ts';
+import { Damage, orDamage } from './damage.ts';
+import type { HotSlot } from './entries.ts';
+import { recordVoids } from './fate.ts';
+import { counterIs, requireHead, sealedAttributes, updateHead } from './head.ts';
+import { objectKey, segmentKey, TOKEN_LENGTH } from './keys.ts';
+import { SegmentBuilder, segmentEnd } from './segment-format.ts';
+import { parseSegment, segmentItem } from './segments.ts';
+import { loadBody, scanSlots } from './slots.ts';
+import type { Head, Partition } from './types.ts';
+
+// Blobs are fetched side by side, this much at a time.
+const FETCH_BYTES = 1024 * 1024;
+
+/** Seals one segment that ends at or before `toSlot`. It is cut short at `untilMs`, and before damage. */
+export async function sealSegment(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  toSlot: number,
+  untilMs: number,
+): Promise<Head> {
+  const builder = await build(broker, partition, head, toSlot, untilMs);
+  const key = objectKey('segments', partition, head.sealedSlot, broker.random.id(TOKEN_LENGTH));
+  const built = builder.finish(key);
+  await broker.bucket.put(key, built.bytes);
+
+  let { segment } = built;
+  if (!(await broker.table.put(segmentItem(partition, segment), ABSENT))) {
+    const winner = await broker.table.get(segmentKey(partition, head.sealedSlot));
+    if (winner === undefined) return requireHead(broker, partition);
+    segment = parseSegment(winner);
+    if (segment.key !== key) await broker.bucket.deleteMany([key]);
+  }
+  const set = sealedAttributes(segmentEnd(segment));
+  const sealed = await updateHead(broker, partition, { set }, counterIs('sealedSlot', head.sealedSlot));
+  return sealed ?? requireHead(broker, partition);
+}
+
+async function build(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  toSlot: number,
+  untilMs: number,
+): Promise<SegmentBuilder> {
+  const builder = new SegmentBuilder(head.sealed);
+  for await (const slots of scanSlots(broker, partition, { fromSlot: head.sealedSlot, toSlot })) {
+    await recordVoids(broker, partition, slots);
+    for (const batch of batchesOf(slots)) {
+      const loaded = await mapAll(batch, async (slot) =>
+        slot.kind === 'void' ? slot : orDamage(loadBody(broker, partition, slot)),
+      );
+      for (const entry of loaded) {
+        if (entry instanceof Damage && builder.end.slot === head.sealedSlot) throw entry;
+        if (entry instanceof Damage || builder.full) return builder;
+        builder.add(entry);
+      }
+      if (builder.full || broker.clock.now() >= untilMs) return builder;
+    }
+  }
+  return builder;
+}
+
+export function* batchesOf(slots: readonly HotSlot[]): Generator<HotSlot[]> {
+  let batch: HotSlot[] = [];
+  let bytes = 0;
+  for (const slot of slots) {
+    batch.push(slot);
+    if (slot.kind === 'messages' && slot.body === undefined) bytes += slot.sizeBytes;
+    if (bytes < FETCH_BYTES) continue;
+    yield batch;
+    batch = [];
+    bytes = 0;
+  }
+  if (batch.length > 0) yield batch;
+}

@@ -1,0 +1,79 @@
+import type { Broker } from '../broker.ts';
+import { sealedStretch } from './cold.ts';
+import { Damage, orDamage } from './damage.ts';
+import { advance } from './entries.ts';
+import { recordVoids } from './fate.ts';
+import { counterIs, sealedAttributes, tailOf, updateHead } from './head.ts';
+import { blockAt, blockStart } from './segment-format.ts';
+import { segmentAt } from './segments.ts';
+import { scanSlots } from './slots.ts';
+import type { Boundary, Head, Partition } from './types.ts';
+
+/**
+ * Moves the start mark towards `toSlot`. The caller read `head` before the pins and cursors that allow it,
+ * so nothing moves, and the result is undefined, if a subscription or a seek has bumped the head since.
+ */
+export async function trim(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  toSlot: number,
+  untilMs: number,
+): Promise<Head | undefined> {
+  const hot = toSlot > head.sealedSlot;
+  const reached = await (hot
+    ? passHotSlots(broker, partition, head, toSlot, untilMs)
+    : sealedBoundary(broker, partition, head, toSlot));
+  if (reached.slot <= head.start.slot) return head;
+  // Voids at the tail took indexes and bytes that no entry accounts for.
+  const start = reached.slot === head.nextSlot ? { ...reached, ...tailOf(head) } : reached;
+  const set = {
+    startSlot: start.slot,
+    startIndex: start.index,
+    startBytes: start.bytes,
+    trimmedTimeMs: start.latestMs,
+    ...(hot && sealedAttributes(start)),
+  };
+  return updateHead(
+    broker,
+    partition,
+    { set },
+    counterIs('configVersion', head.configVersion),
+    counterIs('startSlot', head.start.slot),
+    counterIs('generation', head.compaction?.generation ?? 0),
+    ...(hot ? [counterIs('sealedSlot', head.sealedSlot)] : []),
+  );
+}
+
+/** Voids the holes on the way, so that no writer can get a receipt for a slot below the start mark. */
+async function passHotSlots(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  toSlot: number,
+  untilMs: number,
+): Promise<Boundary> {
+  let boundary = head.sealed;
+  for await (const slots of scanSlots(broker, partition, { fromSlot: head.sealedSlot, toSlot })) {
+    await recordVoids(broker, partition, slots);
+    boundary = slots.reduce(advance, boundary);
+    if (broker.clock.now() >= untilMs) break;
+  }
+  return boundary;
+}
+
+/** In a damaged block, it gives the block's start. */
+async function sealedBoundary(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  slot: number,
+): Promise<Boundary> {
+  if (slot === head.sealedSlot) return head.sealed;
+  const segment = await segmentAt(broker, partition, slot);
+  const start = blockStart(segment, blockAt(segment, slot));
+  if (start.slot === slot) return start;
+  const stretch = await orDamage(sealedStretch(broker, partition, head, slot));
+  if (stretch instanceof Damage) return start;
+  return { ...stretch.entries.filter((entry) => entry.slot < slot).reduce(advance, start), slot };
+}
