@@ -1,6 +1,8 @@
 import type { KeyObject } from 'node:crypto';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { BrokerSettings } from '../../infra/local/environment.ts';
+import { checkEntityName } from '../../shared/wire/names.ts';
+import { readPairKey, readSecretKey } from '../admin/keys.ts';
 import { CliError, EXIT, UsageError } from '../errors.ts';
 import { printNote, printText, withExamples } from '../output.ts';
 import { countBetween, parseDuration, parseList } from '../units.ts';
@@ -38,8 +40,6 @@ function parseTick(text: string): number {
 }
 
 async function settingsOf(flags: DevFlags): Promise<BrokerSettings> {
-  const { checkEntityName } = await import('../../shared/wire/names.ts');
-  const { readPairKey, readSecretKey } = await import('../admin/keys.ts');
   checkEntityName('cluster', flags.cluster);
   const authenticates = flags.secretKey !== undefined || flags.publicKey !== undefined;
   if (flags.superUser !== undefined && !authenticates) {
@@ -55,6 +55,7 @@ async function settingsOf(flags: DevFlags): Promise<BrokerSettings> {
     secretKey: secret?.key as Uint8Array | undefined,
     publicKey: (pair?.key as KeyObject | undefined)?.export({ type: 'spki', format: 'der' }),
     superUsers: flags.superUser,
+    corsOrigins: flags.corsOrigin,
     tickSeconds: flags.tick,
   };
 }
@@ -84,7 +85,6 @@ async function runDev(flags: DevFlags): Promise<void> {
   const settings = await settingsOf(flags);
   const { startLocalBroker } = await import('../../infra/local/broker.ts');
   const { consoleSink } = await import('../../infra/local/console-log.ts');
-  const { ENV } = await import('../../shared/settings.ts');
   const stopped = stopSignal();
   let proxy: Proxy | undefined;
   const broker = await startLocalBroker({
@@ -92,12 +92,12 @@ async function runDev(flags: DevFlags): Promise<void> {
     port: flags.port,
     dataDir: flags.dataDir,
     fsync: flags.fsync,
-    env: { ...process.env, ...(flags.corsOrigin && { [ENV.corsOrigins]: JSON.stringify(flags.corsOrigin) }) },
+    env: process.env,
     logSink: consoleSink((text) => process.stderr.write(text), flags.verbose),
-    async onListening(url) {
-      if (flags.binaryPort === 'off') return {};
+    async startProxy(url) {
+      if (flags.binaryPort === 'off') return undefined;
       proxy = await startBinaryPort(url, flags.binaryPort, flags.verbose);
-      return { [ENV.binaryUrl]: `pulsar://127.0.0.1:${proxy.port}` };
+      return `pulsar://127.0.0.1:${proxy.port}`;
     },
   }).catch(async (error: unknown) => {
     await proxy?.close();

@@ -46,8 +46,8 @@ export interface LocalBrokerOptions extends BrokerSettings {
   readonly env?: Environment;
   /** @default warnings and errors on standard error */
   readonly logSink?: LogSink;
-  /** Runs once the address is known and before any handler exists. It returns more variables for them. */
-  readonly onListening?: (url: string) => Promise<Environment>;
+  /** Runs once the address is known and before any handler exists. It returns the proxy's address. */
+  readonly startProxy?: (url: string) => Promise<string | undefined>;
   /** `awsRuntime(runtime)` reaches the stand-ins with no socket. @default the handlers in functions/ */
   readonly handlers?: (env: Environment, runtime: AwsRuntimeOptions) => Handlers | Promise<Handlers>;
   /** @default 'local' */
@@ -112,10 +112,8 @@ async function assemble(
     door.dropConnections();
   });
   const url = `http://${LOOPBACK}:${port}`;
-  const env = {
-    ...functionEnvironment(options, { url, stage, outside }, userEnv),
-    ...(await options.onListening?.(url)),
-  };
+  const binaryUrl = await options.startProxy?.(url);
+  const env = functionEnvironment(options, { url, binaryUrl, stage, outside }, userEnv);
   const { timing } = checkedSettings(env);
   await prepareOutsideStores(outside, env);
 

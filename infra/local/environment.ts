@@ -6,7 +6,7 @@ import type { OutsideStores } from './stores/outside.ts';
 // In-process calls never connect. If one did, it would find a closed port here rather than AWS.
 const NOWHERE = `http://${LOOPBACK}:1`;
 
-/** The user's variables that reach the functions. The rest are decided by the flags. */
+/** The user's variables that reach the functions. A flag wins over its variable. */
 const PASSED_ON = [
   ENV.table,
   ENV.bucket,
@@ -26,6 +26,7 @@ export interface BrokerSettings {
   /** X.509 DER. Turns authentication on. */
   readonly publicKey?: Uint8Array;
   readonly superUsers?: readonly string[];
+  readonly corsOrigins?: readonly string[];
   readonly tickSeconds?: number;
 }
 
@@ -36,13 +37,18 @@ export function isOpen({ secretKey, publicKey }: BrokerSettings): boolean {
 /** What the functions get in place of the template's environment. */
 export function functionEnvironment(
   settings: BrokerSettings,
-  place: { readonly url: string; readonly stage: string; readonly outside: OutsideStores },
+  place: {
+    readonly url: string;
+    readonly binaryUrl?: string;
+    readonly stage: string;
+    readonly outside: OutsideStores;
+  },
   userEnv: Environment,
-): Environment {
-  const { url, stage, outside } = place;
+): Record<string, string | undefined> {
+  const { url, binaryUrl, stage, outside } = place;
   const base64 = (key?: Uint8Array): string | undefined => key && Buffer.from(key).toString('base64');
   const passed = [...PASSED_ON, ...(outside.table || outside.bucket ? CREDENTIALS : [])];
-  const env = {
+  const defaults = {
     AWS_REGION: REGION,
     AWS_ACCESS_KEY_ID: 'local',
     AWS_SECRET_ACCESS_KEY: 'local',
@@ -52,15 +58,20 @@ export function functionEnvironment(
     [ENV.table]: 'geminga',
     [ENV.bucket]: 'geminga',
     [ENV.queueUrl]: `${NOWHERE}/${ACCOUNT_ID}/timers`,
+  };
+  const decided = {
     [ENV.connectionsUrl]: `${NOWHERE}/${stage}`,
     [ENV.httpUrl]: url,
+    [ENV.binaryUrl]: binaryUrl,
+    [ENV.corsOrigins]: settings.corsOrigins && JSON.stringify(settings.corsOrigins),
     [ENV.cluster]: settings.cluster,
     [ENV.authentication]: isOpen(settings) ? 'off' : 'on',
     [ENV.secretKey]: base64(settings.secretKey),
     [ENV.publicKey]: base64(settings.publicKey),
     [ENV.superUsers]: JSON.stringify(settings.superUsers ?? []),
     [ENV.tickSeconds]: settings.tickSeconds?.toString(),
-    ...Object.fromEntries(passed.filter((name) => userEnv[name]).map((name) => [name, userEnv[name]])),
   };
-  return Object.fromEntries(Object.entries(env).filter(([, value]) => value !== undefined));
+  const fromUser = passed.map((name) => [name, userEnv[name]] as const);
+  const entries = [...Object.entries(defaults), ...fromUser, ...Object.entries(decided)];
+  return Object.fromEntries(entries.filter(([, value]) => value));
 }
