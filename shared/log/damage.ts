@@ -20,7 +20,7 @@ export class Damage extends BrokerError {
   constructor(subject: string, problem: string) {
     super(
       'DataDamaged',
-      `${subject} ${problem}. Restore it, or give up its messages with \`geminga topics skip-segment\`.`,
+      `${subject} ${problem}. Restore it, or give up its messages with \`geminga topics skip-damaged\`.`,
     );
     this.subject = subject;
     this.problem = problem;
