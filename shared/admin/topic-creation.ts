@@ -4,6 +4,7 @@ import type { Broker } from '../broker.ts';
 import { createTopic } from '../catalog/create-topic.ts';
 import { requireNamespace } from '../catalog/namespaces.ts';
 import { mayHavePartitions, resolveTopic } from '../catalog/topics.ts';
+import { all } from '../concurrency.ts';
 import {
   ADMIN_TOPIC,
   ANY_ACTION,
@@ -19,6 +20,7 @@ import { BrokerError } from '../wire/errors.ts';
 import { MAX_PARTITIONS } from '../wire/limits.ts';
 import { fullName, splitPartition } from '../wire/names.ts';
 import { FIELDS, INTEGER, invalid, refuseUnknown } from './input.ts';
+import { finishAnyDeletion } from './topic-deletion.ts';
 import { unless } from './unless.ts';
 
 /** Pulsar's Java client sends the object when it has properties to go with the count. */
@@ -46,7 +48,7 @@ export function readPartitionCount(call: Call): number {
 }
 
 async function create(broker: Broker, call: Call, partitions: number): Promise<Reply> {
-  await requireNamespace(broker, call.namespace);
+  await all([requireNamespace(broker, call.namespace), finishAnyDeletion(broker, call.topicName)]);
   const { topic, created } = await createTopic(broker, call.topicName, partitions);
   if (created) return NO_CONTENT;
   const shape = topic.partitions === 0 ? 'without partitions' : `with ${topic.partitions} partitions`;
