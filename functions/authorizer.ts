@@ -2,6 +2,7 @@ import type { APIGatewayAuthorizerResult, APIGatewayRequestAuthorizerEvent } fro
 import { authenticate } from '../shared/auth/tokens.ts';
 import { awsRuntime } from '../shared/aws/runtime.ts';
 import type { Runtime } from '../shared/broker.ts';
+import { reportFailure } from '../shared/failures.ts';
 import { PATH_PARAMETER } from '../shared/sockets/session.ts';
 import { hasCode } from '../shared/wire/errors.ts';
 import { toContext } from './support/context.ts';
@@ -24,7 +25,9 @@ export function createHandler(
     )?.[1];
     const principal = await authenticate(broker, header ?? query.get('token')).catch((error: unknown) => {
       // The gateway answers 401 to this exact message, and 500 to any other.
-      throw hasCode(error, 'Unauthenticated', 'TokenExpired') ? new Error('Unauthorized') : error;
+      throw hasCode(error, 'Unauthenticated', 'TokenExpired')
+        ? new Error('Unauthorized')
+        : reportFailure(broker, error, 'check a token');
     });
     const path = query.get(PATH_PARAMETER) ?? '';
     query.delete('token');

@@ -6,7 +6,9 @@ import { runSweeper } from '../shared/subscriptions/sweeper.ts';
 import { lambda, type Handler } from './support/lambda.ts';
 
 export function createHandler(runtime: Runtime): Handler<unknown, void> {
-  return lambda(runtime, async (broker) => void (await all([runSweeper(broker), sweepCatalog(broker)])));
+  return lambda(runtime, async (broker) => {
+    await all([runSweeper(broker), sweepCatalog(broker)]);
+  });
 }
 
 export const handler = createHandler(awsRuntime());

@@ -42,7 +42,7 @@ export interface Timing {
   readonly holeGraceMs: number;
   /** How long policies and grants are cached. */
   readonly policyCacheMs: number;
-  /** How long after `$connect` began a 410 may still mean "not yet". */
+  /** How long after `$connect` is about to answer a 410 may still mean "not yet". */
   readonly handshakeMs: number;
 }
 
@@ -89,7 +89,7 @@ export function timingFor(tickSeconds?: number): Timing {
     leaseMs: Math.max(3_000, Math.round(9_000 * scale)),
     holeGraceMs: Math.max(1_000, Math.round(2_000 * scale)),
     policyCacheMs: Math.max(200, Math.round(10_000 * scale)),
-    handshakeMs: Math.max(3_000, Math.round(10_000 * scale)),
+    handshakeMs: Math.max(4_000, Math.round(10_000 * scale)),
   };
 }
 

@@ -4,10 +4,11 @@ import { findScope, namespaceNotFound } from '../catalog/namespaces.ts';
 import { resolveTopic } from '../catalog/topics.ts';
 import type { ResolvedTopic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
 import { attachAll, matchingTopics, parsePattern } from '../subscriptions/attach.ts';
 import { createConnection, readConnection, type ConnectionJob } from '../subscriptions/connections.ts';
 import { MAX_TOPICS_PER_SOCKET } from '../subscriptions/limits.ts';
-import { expel } from '../subscriptions/presence.ts';
+import { disconnect, expel } from '../subscriptions/presence.ts';
 import type { DeadLetterPolicy, Member } from '../subscriptions/types.ts';
 import { BrokerError } from '../wire/errors.ts';
 import {
@@ -22,6 +23,8 @@ import type { Endpoint } from './endpoint.ts';
 import { invalidParameter, Parameters } from './parameters.ts';
 import type { Session } from './session.ts';
 
+/** From `$connect`'s answer to the open socket. */
+const ANSWER_MS = 500;
 const NEED_A_CURSOR = ['pullMode', 'maxRedeliverCount', 'readCompacted', 'strictKeyOrder', 'startTime'];
 
 /** Admits a consumer or a reader, or throws the refusal. */
@@ -40,7 +43,6 @@ export async function connectConsumer(broker: Broker, session: Session, endpoint
   };
   const connection = { member, subscription, type: options.type, durable: options.durable, pattern };
   const attachments = await attachAll(broker, connection, targets, options.start);
-  await createConnection(broker, { ...connection, attachments });
   if (replaced !== undefined)
     await expel(
       broker,
@@ -48,7 +50,14 @@ export async function connectConsumer(broker: Broker, session: Session, endpoint
       new BrokerError('ConsumerBusy', 'A newer connection has replaced this one.'),
       'closed',
     );
+  const lateMs = broker.clock.now() + broker.settings.timing.handshakeMs - MAX_CLOCK_SKEW_MS - ANSWER_MS;
+  await createConnection(broker, { ...connection, attachments });
   await broker.queue.send<ConnectionJob>({ kind: 'connection.opened', connectionId: member.id });
+  // Any later, and it may have been taken for gone: its socket would open with no place in the subscription.
+  if (broker.clock.now() > lateMs) {
+    await disconnect(broker, member.id, 'closed');
+    throw new BrokerError('Timeout', 'The handshake took too long. Try again.');
+  }
 }
 
 /** A client may take over only from a connection of its own role. */

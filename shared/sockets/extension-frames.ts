@@ -58,7 +58,9 @@ export async function handleExtensionFrame(
 ): Promise<void> {
   const { broker, id, connection } = consumer;
   const request = readFrame(REQUEST, frame);
-  const answer = async (body: ConsumerReply): Promise<void> => void (await reply(broker, id, body));
+  const answer = async (body: ConsumerReply): Promise<void> => {
+    await reply(broker, id, body);
+  };
   const confirm = async (stored: boolean): Promise<void> => {
     if (!('context' in request) || request.context === undefined) return;
     const busy = new BrokerError(

@@ -17,8 +17,9 @@ const SEEK = v.object({
 });
 
 export async function handlePlainFrame(consumer: Consumer, frame: Record<string, unknown>): Promise<void> {
-  const answer = async (body: object): Promise<void> =>
-    void (await reply(consumer.broker, consumer.id, body));
+  const answer = async (body: object): Promise<void> => {
+    await reply(consumer.broker, consumer.id, body);
+  };
   switch (frame.type) {
     case 'isEndOfTopic': {
       const cursors = await consumer.progress();

@@ -9,6 +9,7 @@ import { BrokerError, hasCode } from '../wire/errors.ts';
 import type { SeekTarget } from '../wire/extension.ts';
 import { checkEntityName, fullName, namespaceOf, quote, type TopicName } from '../wire/names.ts';
 import {
+  isPastHandshake,
   readConnection,
   updateConnection,
   type Attachment,
@@ -168,16 +169,13 @@ export async function runOpenedJob(broker: Broker, { connectionId }: ConnectionJ
     connection?.closed === false;
     pauseMs = Math.min(MAX_PROBE_MS, pauseMs * 2)
   ) {
+    const askedAtMs = broker.clock.now();
     if (await broker.gateway.isOpen(connectionId)) {
       await updateConnection(broker, connectionId, { opened: true });
       return announce(broker, connection, connection.attachments);
     }
-    if (
-      connection.opened ||
-      broker.clock.now() - connection.member.joinedAtMs > broker.settings.timing.handshakeMs
-    ) {
+    if (isPastHandshake(connection, askedAtMs, broker.settings.timing))
       return disconnect(broker, connectionId, 'lost');
-    }
     await broker.clock.sleep(pauseMs);
     connection = await readConnection(broker, connectionId);
   }

@@ -2,6 +2,7 @@ import { isAllowed } from '../auth/authorize.ts';
 import type { Broker } from '../broker.ts';
 import { topicNotFound } from '../catalog/topic-records.ts';
 import type { Topic } from '../catalog/types.ts';
+import { groupBy } from '../collections.ts';
 import { mapAll } from '../concurrency.ts';
 import { reportFailure } from '../failures.ts';
 import { readHead } from '../log/head.ts';
@@ -59,17 +60,14 @@ function shareOut(
   const route = keyRouter(among);
   // There is no cursor to keep a turn in, so Shared starts at a random consumer.
   const start = Math.floor(broker.random.fraction() * 2 ** 30);
-  const shares = new Map<Member, Message[]>();
-  messages.forEach((message, at) => {
-    const { type } = subscription;
-    const chosen =
-      type === 'Key_Shared'
-        ? route(keyHashOf(message), start + at)
-        : activeOf(among, type === 'Shared' ? start + at : partition);
-    if (chosen !== undefined)
-      shares.get(chosen.member)?.push(message) ?? shares.set(chosen.member, [message]);
-  });
-  return shares;
+  const { type } = subscription;
+  const choose = (message: Message, at: number): { member: Member } | undefined =>
+    type === 'Key_Shared'
+      ? route(keyHashOf(message), start + at)
+      : activeOf(among, type === 'Shared' ? start + at : partition);
+  const shares = groupBy(messages, (message, at) => choose(message, at)?.member);
+  shares.delete(undefined);
+  return shares as Map<Member, Message[]>;
 }
 
 async function post(

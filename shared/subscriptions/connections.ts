@@ -1,6 +1,7 @@
 import type { Broker } from '../broker.ts';
 import type { CacheSpec } from '../caches.ts';
 import type { Job, Key } from '../ports.ts';
+import type { Timing } from '../settings.ts';
 import { assertReadable, EXISTS, FORMAT_VERSION } from '../table.ts';
 import type { ErrorBody } from '../wire/errors.ts';
 import { packJson, unpackJson } from './packing.ts';
@@ -38,6 +39,7 @@ export interface ConnectionItem extends Connection {
   /** The handshake is known to have finished. */
   readonly opened: boolean;
   readonly closed: boolean;
+  /** Its last heartbeat, or else when `$connect` was about to answer. */
   readonly heardMs: number;
 }
 
@@ -74,7 +76,7 @@ export async function createConnection(broker: Broker, connection: Connection): 
     ...connectionKey(id),
     v: FORMAT_VERSION,
     body: packJson(connection),
-    heardMs: joinedAtMs,
+    heardMs: broker.clock.now(),
     work: connection.pattern === undefined ? 'expire' : PATTERN_LIST,
     workAt: joinedAtMs + CONNECTION_ITEM_LIFETIME_MS,
   });
@@ -96,6 +98,15 @@ export async function readConnection(
     closed: item.closed === true,
     heardMs: item.heardMs as number,
   };
+}
+
+/** Whether the gateway's "no such connection" is final, rather than "not yet". */
+export function isPastHandshake(
+  { opened, heardMs }: ConnectionItem,
+  askedAtMs: number,
+  timing: Timing,
+): boolean {
+  return opened || askedAtMs - heardMs > timing.handshakeMs;
 }
 
 /** May lack the topics that a pattern has picked up since. */

@@ -1,5 +1,6 @@
 import type { Broker } from '../broker.ts';
 import type { Topic } from '../catalog/types.ts';
+import { chunks, groupBy } from '../collections.ts';
 import { idOf } from '../log/partitions.ts';
 import { readSlots } from '../log/read.ts';
 import type { Head, Partition } from '../log/types.ts';
@@ -29,18 +30,11 @@ export async function findMessages(
   head: Head,
   rows: readonly Row[],
 ): Promise<Map<Row, Found>> {
-  const bySlot = new Map<number, Row[]>();
-  for (const row of rows) bySlot.get(row.slot)?.push(row) ?? bySlot.set(row.slot, [row]);
+  const bySlot = groupBy(rows, ({ slot }) => slot);
   const slots = [...bySlot.keys()].sort((a, b) => a - b);
   const found = new Map<Row, Found>();
-  for (let at = 0; at < slots.length; at += SLOTS_PER_READ) {
-    for (const [slot, entry] of await readSlots(
-      broker,
-      partition,
-      head,
-      slots.slice(at, at + SLOTS_PER_READ),
-      { compacted: true },
-    )) {
+  for (const some of chunks(slots, SLOTS_PER_READ)) {
+    for (const [slot, entry] of await readSlots(broker, partition, head, some, { compacted: true })) {
       if (entry.kind === 'void') continue;
       const find = messageFinder(entry);
       for (const row of bySlot.get(slot) ?? []) {

@@ -178,7 +178,10 @@ export async function leave(
   });
   if (left === undefined || member === undefined) return;
   const topic = await topicById(broker, topicId);
-  if (topic === undefined) return void (await removeSubscription(broker, left, MAX_PARTITIONS, () => true));
+  if (topic === undefined) {
+    await removeSubscription(broker, left, MAX_PARTITIONS, () => true);
+    return;
+  }
   const target = { topic, onlyPartition: member.onlyPartition };
   const ended =
     !left.durable &&

@@ -3,9 +3,16 @@ import { authorize } from '../auth/authorize.ts';
 import type { Broker } from '../broker.ts';
 import type { Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
 import { closeWith } from '../sockets/reply.ts';
 import { BrokerError, hasCode } from '../wire/errors.ts';
-import { readConnection, retireConnection, type ConnectionJob, type Sighting } from './connections.ts';
+import {
+  isPastHandshake,
+  readConnection,
+  retireConnection,
+  type ConnectionJob,
+  type Sighting,
+} from './connections.ts';
 import { cursorsOf, readState } from './cursor.ts';
 import { leave, type Occupied } from './membership.ts';
 import { poolKey } from './pool.ts';
@@ -57,11 +64,15 @@ export async function runExpelJob(
   broker: Broker,
   { connectionId, seen, error }: ConnectionJob,
 ): Promise<void> {
+  const askedAtMs = broker.clock.now();
+  const connection = await readConnection(broker, connectionId);
   if (error === undefined) {
-    await broker.clock.sleep(VERDICT_WAIT_MS);
-    return disconnect(broker, connectionId, 'lost', seen);
+    if (connection === undefined || !isPastHandshake(connection, askedAtMs, broker.settings.timing)) return;
+    // The 410 may be from before the handshake finished.
+    if (!(await broker.gateway.isOpen(connectionId))) await giveUp(broker, connectionId, seen);
+    return;
   }
-  const frames = (await readConnection(broker, connectionId))?.member.frames ?? 'plain';
+  const frames = connection?.member.frames ?? 'plain';
   await expel(
     broker,
     { id: connectionId, frames },
@@ -95,10 +106,18 @@ export async function checkHeartbeat(
   }
 }
 
-/** Whether the gateway's "no such connection" is final, rather than "not yet". */
+/** With no item, its `$connect` is still running or has died. */
 async function hasOpened(broker: Broker, member: Member): Promise<boolean> {
-  if (broker.clock.now() - member.joinedAtMs > broker.settings.timing.handshakeMs) return true;
-  return (await readConnection(broker, member.id))?.opened ?? false;
+  const nowMs = broker.clock.now();
+  const connection = await readConnection(broker, member.id);
+  if (connection !== undefined) return isPastHandshake(connection, nowMs, broker.settings.timing);
+  return nowMs - member.joinedAtMs > broker.settings.timing.invocationMs + MAX_CLOCK_SKEW_MS;
+}
+
+/** Takes out a connection that the gateway does not know, unless its `$disconnect` does so first. */
+async function giveUp(broker: Broker, connectionId: string, seen: Sighting | undefined): Promise<void> {
+  await broker.clock.sleep(VERDICT_WAIT_MS);
+  await disconnect(broker, connectionId, 'lost', seen);
 }
 
 /** The sweeper's look at one member: still there, still allowed, still beating. */
@@ -111,7 +130,7 @@ export async function checkMember(
   if (member.sink !== undefined) return;
   const opened = await hasOpened(broker, member);
   if (!(await broker.gateway.isOpen(member.id))) {
-    if (opened) await runExpelJob(broker, { kind: 'connection.expel', connectionId: member.id, seen });
+    if (opened) await giveUp(broker, member.id, seen);
     return;
   }
   try {

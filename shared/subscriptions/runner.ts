@@ -10,12 +10,13 @@ import { carryOut } from './outbox.ts';
 import { packState } from './packing.ts';
 import { handOver } from './ring.ts';
 import type { Round } from './round.ts';
-import { begin, finish } from './step/step.ts';
+import { begin, finish, windDown, type Stepped } from './step/step.ts';
 import { subscriptionAt } from './store.ts';
 import { Surroundings, type Hints } from './surroundings.ts';
 
 /** After this many holders in a row have failed, the cursor is left to the sweeper. */
 const MAX_FAILED_HOLDERS = 5;
+const HAND_OVER_MS = 500;
 const NOT_ARMED_PAUSE_MS = 250;
 
 /** Advances a cursor until nothing is left to do, or hands it over. Never throws. */
@@ -64,9 +65,9 @@ class Holder {
   async run(): Promise<void> {
     const [broker, cursor] = [this.#broker, this.#cursor];
     let stored = await this.#load();
-    for (let busy = false; stored !== undefined;) {
+    for (let [busy, windingDown] = [false, false]; stored !== undefined;) {
       const folded = this.#lease.commands;
-      const stepped = await this.#step(stored, folded);
+      const stepped = await this.#step(stored, folded, windingDown);
       if (stepped === undefined) return;
       if (stepped === 'conflict') {
         stored = await this.#reload();
@@ -84,13 +85,10 @@ class Holder {
       this.#lease = renewed;
       busy = renewed.commands.length > 0;
       if (!more && !busy && (await release(broker, cursor, renewed, { ...progress, folded: [] }))) return;
-      if (remainingMs(broker) < this.#reserveMs(unsettled)) return handOver(broker, cursor, renewed);
+      const outOfTime = remainingMs(broker) < (2 * broker.settings.timing.leaseMs) / 3 + HAND_OVER_MS;
+      if (outOfTime && !unsettled) return handOver(broker, cursor, renewed);
+      windingDown = outOfTime;
     }
-  }
-
-  /** Outcomes are lost in a hand-over, and cost a replay, so a holder stays a little longer for them. */
-  #reserveMs(unsettled: boolean): number {
-    return (this.#broker.settings.timing.leaseMs / 3) * (unsettled ? 1 : 2) + 500;
   }
 
   async #load(): Promise<Stored | undefined> {
@@ -126,6 +124,7 @@ class Holder {
   async #step(
     stored: Stored,
     folded: readonly string[],
+    windingDown: boolean,
   ): Promise<{ stored: Stored; again: boolean } | 'conflict' | undefined> {
     const [broker, surroundings] = [this.#broker, this.#surroundings];
     const commands: Identified[] = [
@@ -150,12 +149,12 @@ class Holder {
       stateBytes: stored.packed.length,
       head,
     };
-    const { draft, needs } = begin(stored.state, context, {
-      commands,
-      outbox: stored.outbox,
-      outcomes: this.#outcomes,
-    });
-    const { state, outbox, again } = finish(draft, await surroundings.fetch(draft, needs));
+    const news = { commands, outbox: stored.outbox, outcomes: this.#outcomes };
+    const advance = async (): Promise<Stepped> => {
+      const { draft, needs } = begin(stored.state, context, news);
+      return finish(draft, await surroundings.fetch(draft, needs));
+    };
+    const { state, outbox, again } = windingDown ? windDown(stored.state, context, news) : await advance();
     const next: Stored = { version: stored.version + 1, state, packed: packState(state), outbox };
     // After a takeover the commit is made anyway: it fences off a write that the last holder left in flight.
     const unchanged =

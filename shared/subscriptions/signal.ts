@@ -1,4 +1,5 @@
 import type { Broker } from '../broker.ts';
+import { chunks } from '../collections.ts';
 import { all } from '../concurrency.ts';
 import type { Job } from '../ports.ts';
 import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
@@ -8,7 +9,6 @@ import { newToken, readInbox, takeOver, type Lease } from './inbox.ts';
 import { MAX_COMMANDS_PER_RING } from './limits.ts';
 import { handOver, ring, ringEncoded, type RingJob } from './ring.ts';
 import { runCursor } from './runner.ts';
-import { chunks } from './settle.ts';
 import type { Hints } from './surroundings.ts';
 
 /** A timer's job comes up to a second early. It waits no longer than this, whatever the clocks say. */

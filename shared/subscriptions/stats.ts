@@ -1,6 +1,7 @@
 import type { Broker } from '../broker.ts';
 import type { Topic } from '../catalog/types.ts';
 import type { Head, Partition } from '../log/types.ts';
+import { isReplicatorName } from '../replication/names.ts';
 import { hasCode } from '../wire/errors.ts';
 import { eachUnread } from './backlog.ts';
 import { MAX_UNACKED_MESSAGES } from './limits.ts';
@@ -110,7 +111,7 @@ async function lookAhead(
   view: View,
 ): Promise<{ dueMs?: number; delayed: number; nextDueMs: number; damage?: string }> {
   const { nowMs, subscription } = view.draft.context;
-  const ignoresDelays = subscription.members[0]?.sink?.kind === 'replicator';
+  const ignoresDelays = isReplicatorName(subscription.name);
   const found = { delayed: 0, nextDueMs: Infinity };
   try {
     for await (const { entry, message } of eachUnread(broker, view)) {

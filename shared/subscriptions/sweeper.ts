@@ -96,8 +96,10 @@ async function sweepSubscription(broker: Broker, ref: Key): Promise<void> {
   const topic = await topicById(broker, subscription.topicId);
   if (topic === undefined) return dropSubscription(broker, subscription, MAX_PARTITIONS);
   const empty = ({ members }: Subscription): boolean => members.length === 0;
-  if (!subscription.durable && empty(subscription))
-    return void (await removeSubscription(broker, subscription, topic.partitions, empty));
+  if (!subscription.durable && empty(subscription)) {
+    await removeSubscription(broker, subscription, topic.partitions, empty);
+    return;
+  }
   await mapAll(subscription.members, (member) => checkMember(broker, topic, subscription, member));
   const quiet = await mapAll(cursorsOf(topic, subscription), (cursor) =>
     sweepCursor(broker, topic, subscription, cursor),

@@ -1,4 +1,5 @@
 import type { Entry, MessagesEntry, Run } from '../../log/types.ts';
+import { isReplicatorName } from '../../replication/names.ts';
 import { indexCount, type Message } from '../../wire/message.ts';
 import { messageBytes } from '../../wire/records.ts';
 import { keyHashOf } from '../routing.ts';
@@ -34,7 +35,7 @@ function admitEntry(draft: Draft, entry: MessagesEntry): void {
 }
 
 function admitMessage(
-  { state, context, consumers }: Draft,
+  { state, context }: Draft,
   entry: MessagesEntry,
   message: Message,
   first: number,
@@ -43,7 +44,7 @@ function admitMessage(
   if ((message.onlySubscription ?? subscription.name) !== subscription.name) return;
   const sinceMs = Math.max(entry.publishTimeMs, message.deliverAtMs ?? 0);
   // The other cluster does the waiting, so that it has the message if this one is lost meanwhile.
-  const delayed = (message.deliverAtMs ?? 0) > nowMs && consumers[0]?.member.sink?.kind !== 'replicator';
+  const delayed = (message.deliverAtMs ?? 0) > nowMs && !isReplicatorName(subscription.name);
   const chunk = message.native?.chunk !== undefined;
   const keyed = chunk || message.key !== undefined || message.orderingKey !== undefined;
   const count = indexCount(message);

@@ -62,8 +62,8 @@ function inOrder(draft: Draft, active: Consumer): Chooser {
   let stopped = false;
   return (row, ready) => {
     if (!ready) return undefined;
-    if (stopped) return void noteWant(draft, active);
-    stopped = !accepts(draft, active, row);
+    if (stopped) noteWant(draft, active);
+    else stopped = !accepts(draft, active, row);
     return stopped ? undefined : active;
   };
 }
@@ -71,13 +71,17 @@ function inOrder(draft: Draft, active: Consumer): Chooser {
 function shared(draft: Draft, among: readonly Consumer[]): Chooser {
   const { state } = draft;
   const chunkHolders = holdersOf(draft, (row) => has(row, Flag.Chunk));
+  const pooled = among.filter(({ share }) => share.pooled);
   let exhausted = false;
   return (row, ready) => {
     if (!ready) return undefined;
     const heir = row.tag < 0 ? among.find(({ seat }) => seat.number === -row.tag) : undefined;
     const holder = heir ?? (has(row, Flag.Chunk) ? chunkHolders.get(row.keyHash) : undefined);
     if (holder !== undefined) return accepts(draft, holder, row) ? holder : undefined;
-    if (exhausted) return void among.forEach((consumer) => noteWant(draft, consumer));
+    if (exhausted) {
+      for (const consumer of pooled) noteWant(draft, consumer);
+      return undefined;
+    }
     const start = among.findIndex(({ seat }) => seat.number === state.turn) + 1;
     let chosen: Consumer | undefined;
     for (let step = 0; step < among.length; step++) {

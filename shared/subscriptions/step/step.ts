@@ -89,6 +89,12 @@ export function fold(previous: CursorState, context: Context, news: News): Draft
   return draft;
 }
 
+/** A last step before a hand-over. It records how the outbox went, or the next holder would replay it. */
+export function windDown(previous: CursorState, context: Context, news: News): Stepped {
+  const { state, effects } = fold(previous, context, news);
+  return { state, outbox: effects, again: true };
+}
+
 export function begin(previous: CursorState, context: Context, news: News): { draft: Draft; needs: Needs } {
   const draft = fold(previous, context, news);
   assign(draft);
