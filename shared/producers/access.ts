@@ -141,6 +141,10 @@ export async function claimSole(
     const late = [...after.map(({ holder }) => holder).filter(isRival), ...(await sharers())];
     if (!fencing && late[0] !== undefined) throw refuse('another', late[0]);
     await mapAll(partitionsOf(topic, partition), (log) => fenceHead(broker, log, own.epoch));
+    const former = others.find(
+      ({ holder }) => holder && presence.succeeds(producer, options.replaces, holder),
+    );
+    if (former?.holder !== undefined) await broker.gateway.close(former.holder.connectionId);
     if (fencing) await fenceOut(broker, topic, [...rivals, ...late]);
     return;
   }

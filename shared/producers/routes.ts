@@ -24,8 +24,13 @@ function sourceOf(
     async access(partition) {
       const socket = connectionId ? { connectionId, role: call.principal.role } : undefined;
       const epoch = socket && (await epochOf(broker, topic, partition, socket));
-      if (epoch === undefined) await checkShared(broker, topic, partition, notBeforeMs);
-      return epoch;
+      if (epoch !== undefined) return epoch;
+      if (options.accessMode !== 'Shared') {
+        // The handshake is what tells a producer that lost its socket from one that was fenced out.
+        throw new BrokerError('Unavailable', 'That connection no longer has sole access. Connect again.');
+      }
+      await checkShared(broker, topic, partition, notBeforeMs);
+      return undefined;
     },
   };
 }

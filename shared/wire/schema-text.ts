@@ -36,7 +36,7 @@ export function parseDefinition(source: string, maxBytes: number = MAX_DEFINITIO
     if (++depth > MAX_DEFINITION_DEPTH)
       fail(`it nests deeper than ${MAX_DEFINITION_DEPTH} levels`, line, column);
   };
-  const leave = (): void => void depth--;
+  const leave = (): number => depth--;
   visit(
     text,
     {

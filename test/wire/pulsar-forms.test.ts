@@ -8,7 +8,7 @@ import * as names from '../../shared/wire/names.ts';
 import { formatTime, parseTime } from '../../shared/wire/times.ts';
 import { SEEDED, text } from './arbitraries.ts';
 
-const holds = (...args) => fc.assert((fc.property as any)(...args), SEEDED);
+const holds = (...args) => fc.assert((fc.property as any)(...args) as fc.IProperty<unknown>, SEEDED);
 
 test.each([
   ['', 0, 0, 0, 0],

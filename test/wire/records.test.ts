@@ -8,7 +8,7 @@ import { MAX_DELAY_MS, MAX_METADATA_BYTES, MAX_PAYLOAD_BYTES } from '../../share
 import * as records from '../../shared/wire/records.ts';
 import { delivery, message, SEEDED, text } from './arbitraries.ts';
 
-const holds = (...args) => fc.assert((fc.property as any)(...args), SEEDED);
+const holds = (...args) => fc.assert((fc.property as any)(...args) as fc.IProperty<unknown>, SEEDED);
 const hex = (bytes) => Buffer.from(bytes).toString('hex');
 const hi = new Uint8Array([0x68, 0x69]);
 
