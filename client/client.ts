@@ -26,6 +26,9 @@ const RULES: is.Rules<ClientOptions> = {
   onEvent: is.FUNCTION,
 };
 
+// The gateway cuts every connection after two hours.
+const RENEW_AFTER_MS = 115 * 60_000;
+
 interface Closable {
   close(): Promise<void>;
 }
@@ -47,7 +50,7 @@ export class Client {
     is.checkOptions(options, RULES, 'url');
     const { heartbeatSeconds, replyTimeoutMs, onEvent } = options;
     this.admin = new Admin(options);
-    const settings = { heartbeatSeconds, replyTimeoutMs, onEvent };
+    const settings = { heartbeatSeconds, replyTimeoutMs, onEvent, renewAfterMs: RENEW_AFTER_MS };
     this.#shared = { endpoint: new Endpoint(options), admin: this.admin, settings };
   }
 

@@ -14,6 +14,8 @@ export interface LinkSettings {
   readonly replyTimeoutMs?: number;
   /** False makes the first drop final. */
   readonly reconnect?: boolean;
+  /** Replaces a connection of this age, ahead of the gateway's cut. */
+  readonly renewAfterMs?: number;
   readonly onEvent?: (event: ConnectionEvent) => void;
 }
 
@@ -48,6 +50,8 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
   readonly #stop = new AbortController();
   #ready = deferred<Socket>();
   #socket?: Socket;
+  #outgoing?: Socket;
+  #renewal?: ReturnType<typeof setTimeout>;
   #connectionId?: string;
   #readyAtMs?: number;
   #attempt = 0;
@@ -115,11 +119,13 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
     }
   }
 
-  /** Replaces the connection. */
+  /** Replaces the connection. The old one stays open meanwhile, so that the new one inherits its messages. */
   recycle(
     why: GemingaError = new GemingaError('ConnectionFailed', 'The connection is being renewed.'),
   ): void {
-    this.#socket?.drop(why);
+    if (this.#readyAtMs === undefined) return this.#socket?.drop(why);
+    this.#outgoing = this.#socket;
+    this.#socket?.drop(why, { linger: true });
   }
 
   /** From now on a drop is final. */
@@ -134,13 +140,15 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
       this.#ready = deferred();
       this.#ready.reject(error);
     }
-    await this.#socket?.close(error);
+    clearTimeout(this.#renewal);
+    await Promise.all([this.#socket?.close(error), this.#outgoing?.close()]);
   }
 
   async #connect(): Promise<Welcome> {
     const { path, query, onOpen, onFrame, heartbeatSeconds, replyTimeoutMs } = this.#options;
     const token = await this.#endpoint.token();
     this.ended.throwIfAborted();
+    const outgoing = this.#outgoing;
     let ending: GemingaError | undefined;
     const socket = new Socket({
       heartbeatMs: (heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS) * 1_000,
@@ -163,20 +171,28 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
       this.#connectionId = welcome.connectionId;
       await onOpen?.(welcome, socket);
       if (ending) throw ending;
+      this.ended.throwIfAborted();
       this.#readyAtMs = Date.now();
       this.#ready.resolve(socket);
+      const { renewAfterMs } = this.#options;
+      // With jitter, so that clients that started together do not renew together.
+      if (renewAfterMs)
+        this.#renewal = setTimeout(() => this.recycle(), renewAfterMs * (1 - Math.random() / 10));
       return welcome;
     } catch (error) {
       socket.drop(asGemingaError(error));
       throw error;
     } finally {
       clearTimeout(timer);
+      void outgoing?.close();
+      if (this.#outgoing === outgoing) this.#outgoing = undefined;
     }
   }
 
   #down(error: GemingaError): void {
     const readyAtMs = this.#readyAtMs;
     this.#readyAtMs = undefined;
+    clearTimeout(this.#renewal);
     if (readyAtMs !== undefined) this.#ready = deferred();
     this.#options.onDown?.(error);
     // Otherwise this was an attempt, and its own loop goes on.

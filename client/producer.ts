@@ -114,6 +114,8 @@ export class Producer<T = string | Uint8Array> {
   /** By partition: the last id stored before this producer opened, and the last one stored now. */
   readonly #inherited: readonly number[];
   readonly #confirmed: number[];
+  readonly #highestOffered: number[] = [];
+  readonly #offered = new Ranges();
   readonly #stored = new Ranges();
   #nextSequenceId: number;
   #turn = Math.floor(Math.random() * 2 ** 16);
@@ -182,6 +184,7 @@ export class Producer<T = string | Uint8Array> {
       const message = this.#messageOf(value, options);
       const partition = this.#route(message, options);
       const numberedByCaller = options.sequenceId !== undefined;
+      if (numberedByCaller) this.#checkOrder(message.sequenceId!, Math.max(partition, 0));
       this.#nextSequenceId = Math.max(this.#nextSequenceId, message.sequenceId! + 1);
       const stored = (result: Stored): void => {
         const outcome = this.#outcome(message, Math.max(partition, 0), numberedByCaller, result);
@@ -278,6 +281,16 @@ export class Producer<T = string | Uint8Array> {
     return this.#turn % partitions;
   }
 
+  /** An id that comes late fails here, alone, rather than at the broker with its whole frame. */
+  #checkOrder(sequenceId: number, log: number): void {
+    const highest = this.#highestOffered[log] ?? -1;
+    const isRepeat = sequenceId <= (this.#inherited[log] ?? -1) || this.#offered.has(sequenceId);
+    if (sequenceId < highest && !isRepeat) throw overtaken(sequenceId);
+    this.#highestOffered[log] = Math.max(highest, sequenceId);
+    this.#offered.add(sequenceId);
+    this.#offered.limit(MAX_STORED_RANGES);
+  }
+
   #rotate(): void {
     this.#turn++;
     this.#turnBytes = 0;
@@ -291,10 +304,7 @@ export class Producer<T = string | Uint8Array> {
     const known = numberedByCaller
       ? sequenceId > confirmed || sequenceId <= (this.#inherited[log] ?? -1) || this.#stored.has(sequenceId)
       : result.resent || keyed;
-    if (result.duplicate && !known && !(keyed && result.entryId >= 0)) {
-      const reason = `Sequence id ${sequenceId} was not stored: a higher one from ${this.name} came first.`;
-      return new GemingaError('OutOfSequence', reason, { retryable: !numberedByCaller });
-    }
+    if (result.duplicate && !known && !(keyed && result.entryId >= 0)) return overtaken(sequenceId);
     this.#confirmed[log] = Math.max(confirmed, sequenceId);
     this.#stored.add(sequenceId);
     this.#stored.limit(MAX_STORED_RANGES);
@@ -304,6 +314,11 @@ export class Producer<T = string | Uint8Array> {
       duplicate: result.duplicate && (numberedByCaller || keyed),
     };
   }
+}
+
+function overtaken(sequenceId: number): GemingaError {
+  const reason = `Sequence id ${sequenceId} was not stored, because a higher one came first. Give it a new id.`;
+  return new GemingaError('PreconditionFailed', reason);
 }
 
 function randomName(): string {

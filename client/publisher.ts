@@ -51,6 +51,8 @@ interface Lane {
   running: boolean;
   published: number;
   settled: number;
+  /** Of the last message stored. Naming it spares the broker a read. */
+  previousSequenceId?: number;
   readonly flushes: Queue<{ readonly upTo: number; readonly done: Deferred<void> }>;
 }
 
@@ -204,6 +206,7 @@ export class Publisher {
     this.#take(lane, count).forEach((outgoing, at) => {
       const exception = exceptions.get(at);
       if (exception === undefined) {
+        if (this.#options.deduplicate) lane.previousSequenceId = outgoing.message.sequenceId;
         outgoing.stored({ ledgerId, entryId, partition, duplicate: false, resent });
         if (this.#options.topic.persistent) entryId += indexCount(outgoing.message);
       } else if ('error' in exception) {
@@ -219,13 +222,14 @@ export class Publisher {
   async #deliver(lane: Lane, packed: Packed): Promise<{ receipt: ReceiptFrame; resent: boolean }> {
     const { messages, compression, overHttp } = packed;
     const partition = lane.partition < 0 ? undefined : lane.partition;
-    const frame: Request = { type: 'publish', partition, messages, compression };
     const { sendTimeoutMs = DEFAULT_SEND_TIMEOUT_MS } = this.#options;
     const late = new AbortController();
     const timer = sendTimeoutMs > 0 ? setTimeout(() => late.abort(), sendTimeoutMs) : undefined;
     let last: GemingaError | undefined;
     try {
       for (let attempt = 0; !late.signal.aborted; attempt++) {
+        const { previousSequenceId } = lane;
+        const frame: Request = { type: 'publish', partition, messages, compression, previousSequenceId };
         try {
           const receipt = overHttp
             ? await this.#post<ReceiptFrame>(frame, late.signal)
@@ -236,6 +240,8 @@ export class Publisher {
           if (late.signal.aborted) break;
           last = asGemingaError(cause);
           if (!this.#endpoint.mayRetry(last)) throw last;
+          // That message has its receipt, so the broker has only forgotten this producer.
+          if (last.code === 'OutOfSequence') lane.previousSequenceId = undefined;
           // After a cut, the link does the waiting.
           if (!overHttp && last.code === 'ConnectionFailed') continue;
           await pause(backoffMs(attempt, last.retryAfterMs), late.signal);

@@ -88,26 +88,31 @@ export class Socket {
     }
   }
 
-  /** Gives the connection up, and reports it. */
-  drop(error: GemingaError): void {
+  /** Gives the connection up, and reports it. With `linger` it stays open, unheard, until `close`. */
+  drop(error: GemingaError, { linger = false } = {}): void {
     if (this.#error) return;
-    void this.close(error);
+    if (linger) this.#mute(error);
+    else void this.close(error);
     this.#options.onEnd(error);
   }
 
   /** Closes cleanly if it can, since the broker counts a torn connection as a crash. */
   async close(error: GemingaError = closed('connection')): Promise<void> {
-    this.#error ??= error;
-    clearInterval(this.#heartbeat);
-    clearTimeout(this.#silence);
-    this.#opened.reject(error);
-    this.#rejectAll(error);
+    this.#mute(error);
     if (!this.#wire) return;
     if (this.#heartbeat !== undefined) {
       this.#wire.close();
       await settlesWithin(this.#gone.promise, CLOSING_HANDSHAKE_MS);
     }
     this.#wire.destroy();
+  }
+
+  #mute(error: GemingaError): void {
+    this.#error ??= error;
+    clearInterval(this.#heartbeat);
+    clearTimeout(this.#silence);
+    this.#opened.reject(error);
+    this.#rejectAll(error);
   }
 
   #receive(text: string): void {

@@ -85,7 +85,7 @@ async function sendAll(
   const common = optionsOf(flags);
   const pace = flags.rate ? pacer(flags.rate, halt) : undefined;
   let stored = 0;
-  const count = (): void => void stored++;
+  const count = (): number => ++stored;
   const endProgress = showProgress(() => stored);
   try {
     for await (const { payload, options, line } of source) {

@@ -1,0 +1,198 @@
+import { randomBytes } from 'node:crypto';
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { describe } from 'vitest';
+import type { Client } from '../../client/index.ts';
+import { formatMessageId, decodeMessageId } from '../../shared/wire/message-id.ts';
+import { fill, numbers, readAll, take, texts, withBroker } from '../client/helpers.ts';
+import { runCli, spawnCli } from '../support/cli.ts';
+import { makeFolder, removeFolder } from '../support/folders.ts';
+import { eventually } from '../support/sockets.ts';
+
+const test = withBroker();
+const EARLIEST = ['-s', 's', '-p', 'earliest'];
+const statsOf = async (client: Client, topic: string) =>
+  (await client.admin.topicStats(topic)).subscriptions.s!;
+
+describe.concurrent('produce, consume and read', () => {
+  test("take pulsar-client's flags, and print no control character", async ({ url, topic, expect }) => {
+    const flags = [
+      '-m',
+      'a,\x1b[2J\n',
+      '-n',
+      '2',
+      '-k',
+      'k\x07',
+      '-p',
+      'x=1,y=2, 3',
+      '--event-time',
+      '2026-01-01T00:00Z',
+    ];
+    await runCli(['--url', url.replace('http', 'ws'), 'produce', `/default/${topic}`, ...flags]);
+    const { stdout, stderr } = await runCli([
+      'consume',
+      `public/default/${topic}`,
+      ...EARLIEST,
+      '-n',
+      '4',
+      '--url',
+      url,
+    ]);
+    expect(stdout.split('\n')[7]).toContain(
+      'eventTime:[1767225600000], key:[k\\u0007], properties:[x=1, y=2, 3], content:\\u001b[2J\\n',
+    );
+    expect(stderr).toBe('4 messages successfully consumed\n');
+  });
+
+  test('copy a topic through JSON, binary and large payloads too', async ({ url, client, topic, expect }) => {
+    const producer = await client.producer({ topic });
+    const properties = JSON.parse('{"__proto__":"a","constructor":"b"}');
+    await producer.send('\ufefftext\r\n\u0085', {
+      key: 'k',
+      properties,
+      eventTime: new Date(1234),
+      orderingKey: 'o',
+    });
+    await producer.send('');
+    await producer.send(randomBytes(4 * 1024 * 1024));
+    const { bytes } = await runCli(['read', topic, '--until', 'now', '--output', 'json', '--url', url]);
+    await runCli(['produce', `${topic}-copy`, '--input', 'json', '--url', url], { input: bytes });
+    const contentOf = async (name: string) =>
+      (await readAll(client, name)).map(({ key, properties, eventTime, orderingKey, payload }) => [
+        [key, Object.entries(properties), eventTime, String(orderingKey)],
+        Buffer.from(payload).toString('base64'),
+      ]);
+    expect(JSON.stringify(await contentOf(`${topic}-copy`)) === JSON.stringify(await contentOf(topic))).toBe(
+      true,
+    );
+  });
+
+  test('stop at a bad line, name it, and keep what came before', async ({ url, client, topic, expect }) => {
+    const input = '{"payload":"a"}\n\n{"payload":"b","properties":{"n":1}}\n{"payload":"c"}\n';
+    const { code, stderr } = await runCli(['produce', topic, '--input', 'json', '--url', url], { input });
+    expect([code, stderr]).toEqual([
+      1,
+      '1 message produced before this failure.\ngeminga: Line 3: Property "n" must be a string.\n',
+    ]);
+    expect(texts(await readAll(client, topic))).toEqual(['a']);
+  });
+
+  test('refuse a file that is too large before anything is sent', async ({ url, client, topic, expect }) => {
+    const folder = await makeFolder();
+    await writeFile(join(folder, 'big'), Buffer.alloc(4 * 1024 * 1024 + 1));
+    const { code, stderr } = await runCli([
+      'produce',
+      topic,
+      '-m',
+      'a',
+      '-f',
+      join(folder, 'big'),
+      '--url',
+      url,
+    ]);
+    await removeFolder(folder);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('larger than a message may be: 4 MiB')]);
+    expect(await readAll(client, topic)).toEqual([]);
+  });
+
+  test('-n takes no more than it prints', async ({ url, client, topic, expect }) => {
+    await fill(client, topic, numbers(20));
+    const { stdout } = await runCli([
+      'consume',
+      topic,
+      ...EARLIEST,
+      '-n',
+      '3',
+      '--output',
+      'raw',
+      '--url',
+      url,
+    ]);
+    expect(stdout).toBe('0\n1\n2\n');
+    expect(await statsOf(client, topic)).toMatchObject({ msgBacklog: 17, msgOutCounter: 3 });
+  });
+
+  test('a closed pipe acknowledges only what was printed', async ({ url, client, topic, expect }) => {
+    await fill(client, topic, numbers(2));
+    const cli = await spawnCli(['consume', topic, ...EARLIEST, '-n', '0', '--output', 'raw', '--url', url]);
+    await cli.waitFor('1\n');
+    cli.child.stdout.destroy();
+    await fill(client, topic, numbers(3, 2));
+    expect(await cli.exited).toMatchObject({ code: 0, stderr: '' });
+    expect(texts(await take(await client.subscribe({ topic, subscription: 's' }), 3))).toEqual(numbers(3, 2));
+  });
+
+  test('Ctrl-C at a full pipe acknowledges only what was printed', async ({ url, client, topic, expect }) => {
+    await fill(
+      client,
+      topic,
+      numbers(800).map((n) => n.padEnd(3_000)),
+    );
+    const cli = await spawnCli(['consume', topic, ...EARLIEST, '-n', '800', '--output', 'raw', '--url', url]);
+    cli.child.stdout.pause();
+    await eventually(async () => expect((await statsOf(client, topic)).msgBacklog).toBeLessThan(800));
+    const { code, stdout } = await cli.stop('SIGINT');
+    const printed = stdout.split('\n').length - 1;
+    expect([code, (await statsOf(client, topic)).msgBacklog]).toEqual([130, 800 - printed]);
+  });
+
+  test('read starts at an id, and says when a count is not reached', async ({
+    url,
+    client,
+    topic,
+    expect,
+  }) => {
+    const id = formatMessageId(decodeMessageId((await fill(client, topic, numbers(4)))[2]!.messageId!));
+    const flags = ['-m', id, '-i', '-n', '3', '--idle-timeout', '3s', '--output', 'raw', '--hex'];
+    const { code, stdout, stderr } = await runCli(['read', topic, ...flags, '--url', url]);
+    expect([code, stdout, stderr]).toEqual([
+      1,
+      '32\n33\n',
+      expect.stringContaining('No message came for 3s'),
+    ]);
+  });
+
+  test('perf reports what it moved', async ({ url, client, topic, expect }) => {
+    const produced = await runCli([
+      'perf',
+      'produce',
+      topic,
+      '-r',
+      '0',
+      '-m',
+      '500',
+      '-s',
+      '1K',
+      '-n',
+      '2',
+      '--url',
+      url,
+    ]);
+    const consumed = await runCli(['perf', 'consume', topic, ...EARLIEST, '-m', '500', '--url', url]);
+    for (const report of [produced, consumed].map(({ stdout }) => JSON.parse(stdout))) {
+      expect(report).toMatchObject({ messages: 500, bytes: 512_000 });
+      expect(report.latencyMs.max).toBeGreaterThanOrEqual(report.latencyMs.p50);
+    }
+    expect((await statsOf(client, topic)).msgBacklog).toBe(0);
+  });
+
+  test.for([
+    [['prodce'], 2, 'Did you mean produce?'],
+    [['consume', 't', '-s', 's', '-t', 'Fanout'], 2, 'Expected one of Exclusive'],
+    [['produce', 'a/b', '-m', 'x'], 1, 'Invalid topic name'],
+    [['produce', 't', '--lines', 'no-such\x1b.txt'], 1, 'Cannot read no-such\\u001b.txt: no such file'],
+    [['read', 'no/such/topic'], 1, 'no/such'],
+  ] as const)('%j fails with its cause', async ([args, code, text], { url, expect }) => {
+    const result = await runCli(args, { env: { GEMINGA_URL: url } });
+    expect(result).toMatchObject({ code, stdout: '', stderr: expect.stringContaining(text) });
+  });
+
+  test('a broker that is down is reported with what to do', async ({ relay, expect }) => {
+    await relay.close();
+    const { code, stderr } = await runCli(['produce', 't', '-m', 'x', '--url', relay.url]);
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringMatching(/^geminga: Cannot reach .*\nStart a local broker/),
+    ]);
+  });
+});

@@ -1,0 +1,129 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { delimiter, join, resolve } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import { chromium, type Browser, type Page } from 'playwright-core';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { bundleBrowser } from '../../scripts/build/bundles.ts';
+import { startRelay } from '../client/relay.ts';
+import { signToken, startBroker, type TestBroker } from '../support/broker.ts';
+import { makeFolder, removeFolder } from '../support/folders.ts';
+
+declare const geminga: typeof import('../../client/index.ts');
+declare const cut: () => Promise<void>;
+
+const OFFLINE = [
+  '--disable-gpu',
+  '--disable-quic',
+  '--no-first-run',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+  '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
+];
+const PAGE = `<!doctype html><script type="module">import * as sdk from '/sdk.js'; window.geminga = sdk;</script>`;
+
+const secretKey = randomBytes(32);
+const site = createServer((request, response) => {
+  const isScript = request.url === '/sdk.js';
+  response
+    .setHeader('content-type', isScript ? 'text/javascript' : 'text/html')
+    .end(isScript ? bundle : PAGE);
+});
+let bundle: Buffer;
+let broker: TestBroker;
+let relay: Awaited<ReturnType<typeof startRelay>>;
+let browser: Browser;
+let page: Page;
+let token: string;
+
+function findChromium() {
+  const folders = process.env.PATH!.split(delimiter);
+  const path = folders.map((folder) => resolve(folder, process.env.CHROMIUM ?? 'chromium')).find(existsSync);
+  if (!path) throw new Error('Chromium is missing. Run .ci/install/chromium.sh, or set CHROMIUM.');
+  return path;
+}
+
+beforeAll(async () => {
+  const folder = await makeFolder();
+  await bundleBrowser(folder);
+  bundle = await readFile(join(folder, 'client', 'browser.js'));
+  await removeFolder(folder);
+  await once(site.listen(0, '127.0.0.1'), 'listening');
+  const origin = `http://127.0.0.1:${(site.address() as AddressInfo).port}`;
+  const env = { GEMINGA_CORS_ORIGINS: JSON.stringify([origin]) };
+  broker = await startBroker({ secretKey, superUsers: ['root'], env });
+  relay = await startRelay(broker.url);
+  token = await signToken(secretKey, 'root');
+  browser = await chromium.launch({ executablePath: findChromium(), args: OFFLINE });
+  page = await browser.newPage();
+  await page.exposeFunction('cut', () => relay.cut());
+  await page.goto(origin);
+});
+
+afterAll(async () => {
+  await browser?.close();
+  await relay?.close();
+  await broker?.close();
+  site.close();
+});
+
+test('the bundle is under 30 KB gzipped, and has nothing of AWS', () => {
+  expect(gzipSync(bundle).length).toBeLessThan(30_000);
+  expect(bundle.toString()).not.toMatch(/aws-sdk|smithy|\bBuffer\./);
+});
+
+test('a page produces and consumes through a cut, with compression and a large message', async () => {
+  const result = await page.evaluate(
+    async ({ url, socketUrl, token }) => {
+      const client = new geminga.Client({ url, socketUrl, token: async () => token });
+      const consumer = await client.subscribe({ topic: 'page', subscription: 'tab' });
+      const producer = await client.producer({ topic: 'page' });
+      const large = new Uint8Array(4 * 1024 * 1024).map((_, i) => i % 251);
+      const sends = Array.from({ length: 2_000 }, (_, i) => producer.send(i === 1_500 ? large : `注文 ${i}`));
+      let inOrder = 0;
+      for (let i = 0; i < 2_000; i++) {
+        const message = (await consumer.receive())!;
+        const { payload } = message;
+        const same =
+          i === 1_500 ? large.every((byte, at) => byte === payload[at]) : message.text() === `注文 ${i}`;
+        if (same) inOrder++;
+        void message.ack();
+        if (i === 500) await cut();
+      }
+      await Promise.all(sends);
+      await client.close();
+      return { inOrder, backlog: (await client.admin.topicStats('page')).subscriptions.tab!.msgBacklog };
+    },
+    { url: broker.url, socketUrl: relay.url, token },
+  );
+  expect(result).toEqual({ inOrder: 2_000, backlog: 0 });
+  expect(relay.sent.find(({ type }) => type === 'publish').compression).toBe('deflate');
+});
+
+test('a read token lets a page read, and nothing else', async () => {
+  const result = await page.evaluate(
+    async ({ url, token, readToken }) => {
+      const root = new geminga.Client({ url, token });
+      await root.admin.grantPermission('public/default', 'viewer', ['read']);
+      await (await root.producer({ topic: 'news', transport: 'http' })).send('{"headline":"hello"}');
+      const viewer = new geminga.Client({ url, token: readToken });
+      const news = [];
+      for await (const message of await viewer.reader({ topic: 'news', start: 'earliest', end: 'now' })) {
+        news.push(message.json());
+      }
+      const codes = [];
+      for (const transport of ['http', 'socket'] as const) {
+        codes.push(await viewer.producer({ topic: 'news', transport }).catch((error) => error.code));
+      }
+      await viewer.close();
+      return { news, codes };
+    },
+    { url: broker.url, token, readToken: await signToken(secretKey, 'viewer') },
+  );
+  expect(result).toEqual({ news: [{ headline: 'hello' }], codes: ['NotAuthorized', 'ConnectionFailed'] });
+});
