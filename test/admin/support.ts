@@ -39,12 +39,12 @@ export function api(world: World, role = 'root') {
     token,
     call,
     status: async (method: string, path: string, body?: unknown) => (await call(method, path, body)).status,
-    async ok(method: string, path: string, body?: unknown) {
+    ok: async (method: string, path: string, body?: unknown) => {
       const reply = await call(method, path, body);
       expect(reply.status, `${method} ${path}: ${reply.text}`).toBeLessThan(300);
       return reply.json;
     },
-    async refused(status: number, reason: RegExp, method: string, path: string, body?: unknown) {
+    refused: async (status: number, reason: RegExp, method: string, path: string, body?: unknown) => {
       const reply = await call(method, path, body);
       expect([reply.status, reply.json?.reason], `${method} ${path}`).toEqual([
         status,
