@@ -9,6 +9,7 @@ import { TENANTS } from './tenants.ts';
 import { registerTokens } from './tokens.ts';
 import { TOPIC_POLICIES, TOPICS } from './topics.ts';
 import { addUnsupported } from './unsupported.ts';
+import { VERIFY } from './verify.ts';
 
 export const GROUPS: readonly Group[] = [TENANTS, NAMESPACES, TOPICS, TOPIC_POLICIES, CLUSTERS, BROKERS];
 
@@ -27,6 +28,7 @@ function addWords(parent: Command): void {
     for (const command of commands) addCommand(group, command, word);
     addUnsupported(group, word === TOPIC_POLICIES.word ? TOPICS.word : word);
   }
+  addCommand(parent, VERIFY);
   registerTokens(parent);
   addUnsupported(parent, '');
 }

@@ -4,8 +4,9 @@ import { topicRoute, type Admin } from '../../client/admin.ts';
 import { fullName, parseTopicName, partitionName } from '../../shared/wire/names.ts';
 import { CliError } from '../errors.ts';
 import { printValue } from '../output.ts';
+import { parseSize } from '../units.ts';
 import { spec, type Spec } from './define.ts';
-import { ON_TOPIC } from './levels.ts';
+import { ON_TOPIC, ownRoute } from './levels.ts';
 
 const POLL_MS = 500;
 
@@ -47,6 +48,24 @@ function statusCommand(task: 'offload' | 'compaction'): Spec {
 }
 
 export const STORAGE_COMMANDS: readonly Spec[] = [
+  spec({
+    ...ON_TOPIC,
+    word: 'offload',
+    summary: 'start to move messages from the table to S3',
+    flags: {
+      sizeThreshold: {
+        spelling: '-s, --size-threshold <size>',
+        help: 'leave this much of each partition (default: none)',
+        parse: parseSize,
+      },
+    },
+    example: `${ON_TOPIC.example} --size-threshold 10M`,
+    async write({ admin, name, given: { sizeThreshold } }) {
+      for (const log of await logsOf(admin, name)) {
+        await admin.request('PUT', `${topicRoute(log)}/offload`, undefined, { query: { sizeThreshold } });
+      }
+    },
+  }),
   statusCommand('offload'),
   spec({
     ...ON_TOPIC,
@@ -58,4 +77,19 @@ export const STORAGE_COMMANDS: readonly Spec[] = [
     },
   }),
   statusCommand('compaction'),
+  spec({
+    ...ON_TOPIC,
+    word: 'skip-damaged',
+    summary: 'give up the messages of a damaged segment for good, so that subscriptions go on',
+    flags: {
+      name: { spelling: '--name <name>', help: 'as `verify` or `topics stats` gives it', required: true },
+    },
+    example: `${ON_TOPIC.example} --name segments/ID/0/NAME`,
+    async read({ admin, name, given }) {
+      const logs = await logsOf(admin, name);
+      // The third part of a stored name is its partition. The broker refuses a name from another log.
+      const log = logs[Number(given.name.split('/')[2])] ?? logs[0]!;
+      return admin.request('POST', `${ownRoute(topicRoute(log))}/skipDamaged`, { name: given.name });
+    },
+  }),
 ];
