@@ -1,4 +1,4 @@
-import { namespaceRoute, segment, topicRoute } from '../../client/admin.ts';
+import { namespaceRoute, topicRoute } from '../../client/admin.ts';
 import { fullName, namespaceOf, parseTopicName, quote } from '../../shared/wire/names.ts';
 import { UsageError } from '../errors.ts';
 import { printJson, printTable } from '../output.ts';
@@ -24,7 +24,7 @@ export function permissionCommands(level: Level): Spec[] {
   const topics = (level.kind === 'namespace' ? { topics: TOPICS } : {}) as { topics: typeof TOPICS };
   const routes = (name: string, given: { role: string; topics?: string[] }): string[] =>
     (given.topics === undefined ? [level.route(name)] : placesIn(name, given.topics)).map(
-      (place) => `${place}/permissions/${segment(given.role)}`,
+      (place) => `${place}/permissions/${roleSegment(given.role)}`,
     );
   return [
     spec({
@@ -67,6 +67,12 @@ export function permissionCommands(level: Level): Spec[] {
       },
     }),
   ];
+}
+
+/** Unlike other names, a role is encoded once. One that the path would change must not reach another role. */
+function roleSegment(role: string): string {
+  if (/^\.{0,2}$|\?/.test(role)) throw new UsageError(`A URL cannot carry the role ${quote(role)}.`);
+  return encodeURIComponent(role);
 }
 
 /** Every name is checked before any grant is made, and none can widen to more than was asked. */

@@ -20,7 +20,7 @@ export interface BrokerFunctions {
   readonly timer: lambda.Function;
   /** Restarts what a crash left stalled. */
   readonly sweeper: lambda.Function;
-  /** Offload, retention and compaction. */
+  /** Queues a job for each partition that is due for offload, retention or compaction. */
   readonly offloader: lambda.Function;
   /** Measures backlog age and replication lag. */
   readonly monitor: lambda.Function;
@@ -55,6 +55,7 @@ export function createFunctions(scope: Construct, options: FunctionOptions): Bro
   ): lambda.Function => createFunction(new Construct(scope, id), options, needs, props);
   const small = { memorySize: SMALL_MEMORY_MEGABYTES };
   const scheduled = {
+    ...small,
     deadLetterQueue: options.resources.queues.failedSchedules,
     // One failure alarms nobody, and a run that has waited for minutes has been overtaken by the next.
     retryAttempts: 1,
@@ -66,9 +67,9 @@ export function createFunctions(scope: Construct, options: FunctionOptions): Bro
     http: create('Http', [...DISPATCH, 'readSecret']),
     // A long delay or drain wakes itself through the queue, and Lambda would drop the 17th call.
     timer: create('Timer', [...DISPATCH, 'deleteObjects'], { recursiveLoop: lambda.RecursiveLoop.ALLOW }),
-    sweeper: create('Sweeper', DISPATCH, { ...scheduled, ...small }),
-    offloader: create('Offloader', [...DISPATCH, 'deleteObjects'], scheduled),
-    monitor: create('Monitor', ['readTable', 'readObjects', 'sendJobs'], { ...scheduled, ...small }),
+    sweeper: create('Sweeper', DISPATCH, scheduled),
+    offloader: create('Offloader', ['readTable', 'sendJobs'], scheduled),
+    monitor: create('Monitor', ['readTable', 'readObjects', 'sendJobs'], scheduled),
   };
 }
 

@@ -51,7 +51,7 @@ export async function bundleLibraries(out: string): Promise<void> {
       format: 'cjs',
       outExtension: { '.js': '.cjs' },
       // The rest are copied in: some are ES modules only, which Jest and ts-node cannot require.
-      external: ['aws-cdk-lib', 'constructs', 'ws', 'avsc', 'protobufjs'],
+      external: ['aws-cdk-lib', 'constructs', 'ws', 'avsc', 'jsonc-parser', 'protobufjs'],
       define: { 'import.meta.url': 'importMetaUrl' },
       banner: {
         js: `'use strict';\nconst importMetaUrl = require('node:url').pathToFileURL(__filename).href;`,

@@ -139,8 +139,8 @@ describe('with no props', () => {
 
   test.each([
     ['secretsmanager:GetSecretValue', ['authorizer', 'http']],
-    ['s3:DeleteObject', ['timer', 'offloader']],
-    ['dynamodb:PutItem', ['socket', 'http', 'timer', 'sweeper', 'offloader']],
+    ['s3:DeleteObject', ['timer']],
+    ['dynamodb:PutItem', ['socket', 'http', 'timer', 'sweeper']],
   ])('%s is allowed only to %j', (action, names) => {
     const allowed = functionsOf(template).filter(({ id }) =>
       statementsOf(template, id).some(({ Action }) => [Action].flat().includes(action)),

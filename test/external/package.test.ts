@@ -1,0 +1,196 @@
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync } from 'node:fs';
+import { cp, mkdir, mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { build } from 'esbuild';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import manifest from '../../package.json' with { type: 'json' };
+import { ROOT } from '../../scripts/build/root.ts';
+
+const TOPIC = 'persistent://public/default/tasks-topic';
+const CDK_APP = `
+const app = new App({ outdir: 'cdk.out' });
+new Broker(new Stack(app, 'Messaging'), 'Broker');
+app.synth();`;
+
+// As in a user's shell: nothing from the npm that runs these tests, but where packages come from.
+const env = {
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(
+      ([name]) => !/^(npm_(?!config_(registry|cache))|GIT_|GEMINGA_)/.test(name),
+    ),
+  ),
+  npm_config_update_notifier: 'false',
+  npm_config_audit: 'false',
+  npm_config_fund: 'false',
+  npm_config_prefer_offline: 'true',
+};
+
+async function run(cwd: string, command: string, ...args: string[]): Promise<string> {
+  try {
+    return (await promisify(execFile)(command, args, { cwd, env, maxBuffer: 2 ** 26 })).stdout;
+  } catch (error: any) {
+    throw new Error(`${error.message}\n${error.stdout}`);
+  }
+}
+
+let home: string;
+let source: string;
+
+// A repository of the files as they are now, committed or not.
+beforeAll(async () => {
+  home = await mkdtemp(join(tmpdir(), 'geminga-package-'));
+  source = join(home, 'source');
+  const files = (
+    await run(ROOT, 'git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard')
+  ).split('\0');
+  for (const file of files.filter((file) => file && existsSync(join(ROOT, file)))) {
+    await cp(join(ROOT, file), join(source, file));
+  }
+  await run(source, 'git', 'init', '--quiet');
+  await run(source, 'git', 'add', '--all');
+  await run(
+    source,
+    'git',
+    '-c',
+    'user.name=test',
+    '-c',
+    'user.email=test@example.com',
+    'commit',
+    '--quiet',
+    '-m',
+    'Test',
+  );
+  await symlink(join(ROOT, 'node_modules'), join(source, 'node_modules'));
+});
+afterAll(() => rm(home, { recursive: true, force: true }));
+
+async function pack(): Promise<string> {
+  const [{ filename, files }] = JSON.parse(await run(source, 'npm', 'pack', '--json'));
+  expect(
+    files
+      .map(({ path }) => path)
+      .filter((path) => !/^(dist|bin)\/|^(README.md|LICENSE|package.json)$/.test(path)),
+  ).toEqual([]);
+  return join(source, filename);
+}
+
+describe.each([
+  ['npm pack', pack],
+  ['a git URL', async () => `git+file://${source}`],
+])('installed from %s', (label, address) => {
+  let folder: string;
+  const write = (name: string, text: string) => writeFile(join(folder, name), text);
+
+  beforeAll(async () => {
+    folder = join(home, label.replaceAll(' ', '-'));
+    await mkdir(folder);
+    await write('package.json', '{}');
+    await run(folder, 'npm', 'install', await address());
+  });
+
+  test('`npx geminga dev` runs the walkthrough, and the client works from both module systems', async () => {
+    expect(existsSync(join(folder, 'node_modules/aws-cdk-lib'))).toBe(false);
+    const args = ['--no', 'geminga', 'dev', '--port', '0', '--binary-port', 'off'];
+    // A group of its own, since npx does not pass a signal on.
+    const broker = spawn('npx', args, { cwd: folder, env, detached: true });
+    const closed = once(broker, 'close');
+    onTestFinished(async () => {
+      if (broker.exitCode === null) process.kill(-broker.pid!, 'SIGTERM');
+      await closed;
+    });
+    let output = '';
+    for (const stream of [broker.stdout, broker.stderr]) stream.on('data', (chunk) => (output += chunk));
+    const ADDRESS = /http:\/\/127\.0\.0\.1:\d+/;
+    await expect.poll(() => output, { timeout: 60_000 }).toMatch(ADDRESS);
+    const url = ADDRESS.exec(output)![0];
+
+    const geminga = (line: string) => run(folder, 'npx', '--no', 'geminga', ...line.split(' '), '--url', url);
+    await geminga(`produce ${TOPIC} -m Task-1 -m Task-2 -m Task-3`);
+    const printed = await geminga(`consume ${TOPIC} -s tasks-subscription -n 3 -p Earliest -t Shared`);
+    expect(printed.match(/Task-\d/g)).toEqual(['Task-1', 'Task-2', 'Task-3']);
+
+    const send = `
+      const client = new Client({ url: '${url}' });
+      client.producer({ topic: '${TOPIC}' }).then((producer) => producer.send(process.argv[2])).then(() => client.close());`;
+    await write('send.mjs', `import { Client } from 'geminga/client'; import 'geminga/schemas';${send}`);
+    await write(
+      'send.cjs',
+      `const { Client } = require('geminga/client'); require('geminga/schemas');${send}`,
+    );
+    await run(folder, 'node', 'send.mjs', 'Task-4');
+    // As Jest and older tools load it.
+    await run(folder, 'node', '--no-experimental-require-module', 'send.cjs', 'Task-5');
+    const rest = await geminga(`consume ${TOPIC} -s tasks-subscription -n 2 -t Shared`);
+    expect(rest.match(/Task-\d/g)).toEqual(['Task-4', 'Task-5']);
+  });
+
+  test('the client bundles for a browser with nothing of Node', async () => {
+    const stdin = { contents: `export { Client } from 'geminga/client'`, resolveDir: folder };
+    const { metafile } = await build({
+      stdin,
+      bundle: true,
+      platform: 'browser',
+      format: 'esm',
+      write: false,
+      metafile: true,
+    });
+    expect(Object.keys(metafile.inputs)).toEqual([
+      expect.stringMatching(/dist\/client\/browser.js$/),
+      '<stdin>',
+    ]);
+  });
+
+  test('a five-line CDK app synthesizes the broker, from both module systems', async () => {
+    const { 'aws-cdk-lib': cdk, constructs } = manifest.devDependencies;
+    await run(folder, 'npm', 'install', `aws-cdk-lib@${cdk}`, `constructs@${constructs}`);
+    await write(
+      'app.mjs',
+      `import { App, Stack } from 'aws-cdk-lib';\nimport { Broker } from 'geminga/cdk';${CDK_APP}`,
+    );
+    await write(
+      'app.cjs',
+      `const { App, Stack } = require('aws-cdk-lib');\nconst { Broker } = require('geminga/cdk');${CDK_APP}`,
+    );
+    for (const app of ['app.mjs', 'app.cjs']) {
+      await rm(join(folder, 'cdk.out'), { recursive: true, force: true });
+      await run(folder, 'node', '--no-experimental-require-module', app);
+      const read = async (kind: string) =>
+        JSON.parse(await readFile(join(folder, `cdk.out/Messaging.${kind}.json`), 'utf8'));
+      expect((await read('template')).Resources).toHaveProperty('BrokerTable12E1B8B9');
+      const { files, dockerImages } = await read('assets');
+      expect(Object.values<any>(files).filter(({ source }) => source.packaging === 'zip')).toHaveLength(7);
+      expect(dockerImages).toEqual({});
+    }
+  });
+
+  test.each([
+    ['node16', 'node16', ['types.mts', 'types.cts']],
+    ['preserve', 'bundler', ['types.mts']],
+  ])('its types resolve with module %s', async (module, moduleResolution, files) => {
+    const code = `
+      import { Broker } from 'geminga/cdk';
+      import { Client } from 'geminga/client';
+      export * as schemas from 'geminga/schemas';
+      // @ts-expect-error: unused, and so an error itself, if the types fell back to any
+      new Client({ url: 1 });
+      // @ts-expect-error
+      new Broker(null!, 'Broker', { cluster: 1 });`;
+    for (const file of files) await write(file, code);
+    const typeRoots = [join(ROOT, 'node_modules/@types')];
+    const compilerOptions = {
+      module,
+      moduleResolution,
+      target: 'es2022',
+      strict: true,
+      noEmit: true,
+      types: ['node'],
+      typeRoots,
+    };
+    await write('tsconfig.json', JSON.stringify({ compilerOptions, files }));
+    expect(await run(folder, process.execPath, join(ROOT, 'node_modules/typescript/bin/tsc'))).toBe('');
+  });
+});
