@@ -14,6 +14,7 @@ import {
   type Route,
   TOPIC,
 } from '../http/route.ts';
+import { wakeSubscriptions } from '../subscriptions/manage.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { fullName, quote } from '../wire/names.ts';
 import { horizonOf } from './compact.ts';
@@ -135,7 +136,7 @@ async function statusOf(
   return { status: reachedSlot < toSlot ? 'RUNNING' : 'SUCCESS', lastError: '' };
 }
 
-async function skipDamaged(broker: Broker, { partition, head }: Target, call: Call): Promise<Reply> {
+async function skipDamaged(broker: Broker, { topic, partition, head }: Target, call: Call): Promise<Reply> {
   const { name } = jsonBody(call, SKIP_BODY);
   const isOurs = [...OBJECT_KINDS, 'slots' as const].some((kind) =>
     name.startsWith(objectPrefix(kind, partition)),
@@ -160,6 +161,7 @@ async function skipDamaged(broker: Broker, { partition, head }: Target, call: Ca
   });
   await clearDamage(broker, partition, name);
   await requestUpkeep(broker, partition);
+  await wakeSubscriptions(broker, topic);
   return json({ name, fromSlot, toSlot });
 }
 
