@@ -16,7 +16,7 @@ import {
 import { noTransactions } from './entries.ts';
 import { lookUp, partitioned } from './lookups.ts';
 import type { Peer } from './peer.ts';
-import { startQuery, targetOf, toId } from './positions.ts';
+import { firstUnread, startQuery, targetOf, toId } from './positions.ts';
 import { Rates } from './rates.ts';
 import { Relay } from './relay.ts';
 import { declareSchema } from './schemas.ts';
@@ -50,6 +50,8 @@ export class Consumer {
     this.#feed = new Feed(peer.endpoint, {
       path: subscription.path,
       query: () => ({ ...subscription.query, ...startQuery(this.#relay.start, subscription.reader) }),
+      // After the gateway's own cut, what the client holds would go to the subscription's other consumers too.
+      renewAfterMs: peer.renewAfterMs,
       onOpen: ({ cursors }) => {
         if (cursors[0]) this.#follow(cursors[0]);
         this.pump();
@@ -88,8 +90,7 @@ export class Consumer {
     if (cursors.length > 1) throw partitioned(topic);
     if (reader && this.#relay.start.kind === 'latest') {
       // "Latest" would be a later place for the next socket, which would miss what came between.
-      const messageId = (await this.#status())?.markDeleteId;
-      this.#relay.start = messageId ? { kind: 'id', messageId, inclusive: false } : { kind: 'earliest' };
+      this.#relay.start = firstUnread(await this.#status());
     }
     this.#feed.ended.throwIfAborted();
     if (this.#state === 'closed')

@@ -36,6 +36,9 @@ export interface OutletEvents {
   fail(error: Error): void;
 }
 
+/** Without `native`, the broker would give the first message of a batch, decompressed. */
+const storedBytesPath = (path: string): string => `${path}${path.includes('?') ? '&' : '?'}native=true`;
+
 /** Flow control for one consumer: passes deliveries on in order, as the client's permits and socket allow. */
 export class Outlet {
   /** The client's permits. A batch may take them below zero. */
@@ -109,7 +112,7 @@ export class Outlet {
     if (waiting.payload || waiting.fetching) return;
     waiting.fetching = true;
     this.#feed
-      .payloadOf(waiting.delivery)
+      .payloadOf({ ...waiting.delivery, payloadPath: storedBytesPath(waiting.delivery.payloadPath!) })
       .then((payload) => {
         waiting.payload = payload;
         this.pump();

@@ -1,6 +1,6 @@
 /** Between the binary protocol's message ids and ack sets, and the broker's positions and indexes. */
 import type { Query } from '../client/endpoint.ts';
-import type { SeekTarget } from '../shared/wire/extension.ts';
+import type { CursorStatus, SeekTarget } from '../shared/wire/extension.ts';
 import { decodeMessageId, encodeMessageId } from '../shared/wire/message-id.ts';
 import type { Id } from './commands.ts';
 
@@ -43,6 +43,16 @@ export function targetOf(id: Id, partition: number): SeekTarget {
   const skipped = acknowledgedPrefix(id, 64 * (id.ackSet?.length ?? 0));
   const index = Math.min(Math.max(Number(id.entryId), 0) + skipped, Number.MAX_SAFE_INTEGER);
   return targetAt(Number(id.ledgerId), index, partition, true);
+}
+
+/** Where a cursor stands that has acknowledged nothing yet. */
+export function firstUnread({ markDeleteId, lastMessageId }: Partial<CursorStatus> = {}): SeekTarget {
+  const [markDelete, last] = [toId(markDeleteId), toId(lastMessageId)];
+  // A mark-delete position that names a batch stands for all of it.
+  const atEnd = markDelete.ledgerId === last.ledgerId && markDelete.entryId === last.entryId;
+  const messageId = atEnd ? lastMessageId : markDeleteId;
+  if (messageId === undefined || markDelete.entryId < 0n) return { kind: 'earliest' };
+  return { kind: 'id', messageId, inclusive: false };
 }
 
 /** The parameters that start a reader, or a new subscription, at the target. */

@@ -59,7 +59,7 @@ export class Producer {
   }
 
   async open(): Promise<void> {
-    const { endpoint, channel, renewAfterMs } = this.#peer;
+    const { endpoint, channel } = this.#peer;
     const { requestId, schema, initialSubscription } = this.#command;
     const topic = parseTopicName(this.#command.topic);
     const schemaVersion = await declareSchema(endpoint, topic, 'producer', schema);
@@ -71,10 +71,7 @@ export class Producer {
     const { producerName, lastSequenceIds, topicEpoch } = publisher.welcome;
     this.#ready = true;
     publisher.onProgress = () => this.#renewIfDue();
-    this.#renewal = setInterval(() => {
-      this.#renewalDue = true;
-      if (this.#pending.length === 0) this.#renewIfDue();
-    }, renewAfterMs);
+    this.#planRenewal();
     channel.send('producerSuccess', {
       requestId,
       producerName,
@@ -119,7 +116,7 @@ export class Producer {
   async close(): Promise<void> {
     this.#ready = false;
     this.#stop.abort(new GemingaError('Closed', 'The producer was closed while it was being created.'));
-    clearInterval(this.#renewal);
+    clearTimeout(this.#renewal);
     for (const { release } of this.#pending.take(Infinity)) release();
     await this.#publisher?.close({ flush: false });
   }
@@ -138,6 +135,7 @@ export class Producer {
           deduplicate: 'policy',
           query: { accessMode, schemaVersion, topicEpoch: topicEpoch?.toString() },
           onFail: (error) => setImmediate(() => this.#end(error)),
+          onEvent: ({ kind }) => kind === 'reconnected' && this.#planRenewal(),
           signal,
         });
       } catch (cause) {
@@ -182,6 +180,16 @@ export class Producer {
       }
     }
     if (this.#damaged && this.#pending.length === 0) this.#end(new Error('A checksum was wrong.'));
+  }
+
+  #planRenewal(): void {
+    clearTimeout(this.#renewal);
+    this.#renewalDue = false;
+    if (!this.#ready) return;
+    this.#renewal = setTimeout(() => {
+      this.#renewalDue = true;
+      if (this.#pending.length === 0) this.#renewIfDue();
+    }, this.#peer.renewAfterMs);
   }
 
   /** Between frames, where a new connection repeats nothing. The gateway's own cut may fall inside one. */

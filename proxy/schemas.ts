@@ -11,6 +11,8 @@ const TYPES = (
   'INSTANT LOCAL_DATE LOCAL_TIME LOCAL_DATE_TIME PROTOBUF_NATIVE AUTO_CONSUME'
 ).split(' ');
 
+const DEFINED = ['JSON', 'PROTOBUF', 'AVRO', 'KEY_VALUE', 'PROTOBUF_NATIVE'];
+
 export function encodeVersion(version: number): Uint8Array {
   const bytes = Buffer.alloc(8);
   bytes.writeBigInt64BE(BigInt(version));
@@ -64,7 +66,8 @@ export async function declareSchema(
   if (type === undefined)
     throw new GemingaError('InvalidSchema', `Schema type ${schema.type} is not supported.`);
   if (type === 'NONE' || type === 'AUTO_CONSUME') return undefined;
-  const data = Buffer.from(schema.data);
+  // Python's client writes "null" where a primitive has no definition.
+  const data = Buffer.from(DEFINED.includes(type) ? schema.data : []);
   const answer = await ask<{ version?: number } | undefined>(endpoint, 'POST', `${pathOf(topic)}/${role}`, {
     type,
     schema: type === 'KEY_VALUE' ? keyValueText(data) : data.toString(),

@@ -19,7 +19,7 @@ export interface ProxyOptions {
   readonly log?: (line: string) => void;
   /** A client that is silent for this long is pinged, and given as long again. @default 30_000 */
   readonly keepAliveMs?: number;
-  /** The age at which a producer's socket is replaced, ahead of the gateway's two hours. @default 6_600_000 */
+  /** The age at which a socket to the broker is replaced, ahead of the gateway's two hours. @default 6_600_000 */
   readonly renewAfterMs?: number;
 }
 

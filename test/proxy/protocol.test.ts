@@ -1,0 +1,287 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { SERVER_ERROR } from '../../proxy/failures.ts';
+import { entryOf } from '../native/entries.ts';
+import { admin, eventually, openConsumer, openProducer, range, textOf } from '../support/sockets.ts';
+import { CPP, RawClient, startStack, textsOf, TYPE } from './raw-client.ts';
+
+let stack;
+beforeAll(async () => void (stack = await startStack()));
+afterAll(() => stack.close());
+
+const PATH = 'persistent/public/default';
+const numbers = (count, start = 0) => range(count, start).map(String);
+const backlogOf = async (topic) =>
+  (await admin(stack, 'GET', `${PATH}/${topic}/stats`)).subscriptions.s.msgBacklog;
+
+describe.concurrent('connecting', () => {
+  test('the lower protocol version is agreed, and look-ups keep the client at its address', async () => {
+    const client = await RawClient.connect(stack, { protocolVersion: 19 });
+    expect(client.greeting).toMatchObject({
+      name: 'connected',
+      protocolVersion: 19,
+      maxMessageSize: 4_194_304,
+    });
+    await admin(stack, 'PUT', `${PATH}/wide/partitions`, 3);
+    expect(await client.request('partitionedMetadata', { topic: 'wide' })).toMatchObject({
+      partitions: 3,
+      response: 0,
+    });
+    expect(await client.request('partitionedMetadata', { topic: 'absent', autoCreate: false })).toMatchObject(
+      {
+        response: 1,
+        error: SERVER_ERROR.TopicNotFound,
+      },
+    );
+    expect(await client.request('lookup', { topic: 'wide-partition-1' })).toMatchObject({
+      response: 1,
+      brokerUrl: `pulsar://127.0.0.1:${stack.port}`,
+      proxyThroughServiceUrl: true,
+    });
+    const { topics } = await client.request('getTopics', { namespace: 'public/default' });
+    expect(topics).toContain('persistent://public/default/wide-partition-2');
+    expect((await client.producer('wide')).reply.message).toContain('is partitioned');
+  });
+
+  test('transactions are refused by name', async () => {
+    const client = await RawClient.connect(stack);
+    const refusal = { error: SERVER_ERROR.NotAllowedError, message: expect.stringContaining('Transactions') };
+    for (const name of ['connectCoordinator', 'newTransaction', 'endTransaction']) {
+      expect(await client.request(name)).toMatchObject({ name: `${name}Response`, ...refusal });
+    }
+    const { producerId, answers } = await client.producer('transactional');
+    client.send('send', { producerId, sequenceId: 0n, transactionLow: 7n }, entryOf('x'));
+    expect(await answers(1)).toMatchObject([refusal]);
+    const consumer = await client.consumer('transactional');
+    expect(await consumer.request('ack', { ackType: 0, transactionLow: 7n })).toMatchObject(refusal);
+  });
+});
+
+describe.concurrent('producing', () => {
+  test('pipelined sends share writes, and are delivered in order under the ids of their receipts', async () => {
+    const client = await RawClient.connect(stack);
+    const receipts = await (await client.producer('piped')).publish(...numbers(500));
+    expect(receipts.map(({ sequenceId }) => String(sequenceId))).toEqual(numbers(500));
+    expect(new Set(receipts.map(({ messageId }) => messageId.ledgerId)).size).toBeLessThan(50);
+    const messages = await (await client.consumer('piped')).messages(500);
+    expect(textsOf(messages)).toEqual(numbers(500));
+    expect(messages).toMatchObject(receipts.map(({ messageId }) => ({ messageId })));
+  });
+
+  test.each([
+    ['Pulsar-Java-v4', SERVER_ERROR.NotAllowedError],
+    [CPP, SERVER_ERROR.ChecksumError],
+  ])('an entry that lies fails alone and in its turn, for %s', async (clientVersion, error) => {
+    const client = await RawClient.connect(stack, { clientVersion });
+    const { frame, answers } = await client.producer('lies');
+    client.socket.write(
+      Buffer.concat([
+        frame('a'),
+        frame(['b'], { messagesInBatch: 2 }),
+        frame('c', { compression: 9 }),
+        frame('d'),
+      ]),
+    );
+    const refusal = { name: 'sendError', error, message: expect.stringContaining('malformed') };
+    expect(await answers(4)).toMatchObject([
+      { name: 'sendReceipt' },
+      refusal,
+      refusal,
+      { name: 'sendReceipt' },
+    ]);
+  });
+
+  test("deduplication goes by a batch's highest sequence id", async () => {
+    await admin(stack, 'PUT', `${PATH}/once`);
+    await admin(stack, 'POST', `${PATH}/once/deduplicationEnabled`, true);
+    const client = await RawClient.connect(stack);
+    const { producerId, answers } = await client.producer('once', { producerName: 'p' });
+    const send = { producerId, sequenceId: 0n, highestSequenceId: 2n };
+    for (const _ of range(2)) client.send('send', send, entryOf(numbers(3)));
+    expect(await answers(2)).toMatchObject([send, send]);
+    await client.request('closeProducer', { producerId });
+    expect((await client.producer('once', { producerName: 'p' })).reply.lastSequenceId).toBe(2n);
+    await client.consumer('once');
+    expect(await backlogOf('once')).toBe(3);
+  });
+
+  test('a key-value schema comes back as it was given', async () => {
+    const client = await RawClient.connect(stack);
+    const value = '{"type":"record","name":"V","fields":[]}';
+    const data = Buffer.concat([Buffer.from([0, 0, 0, 0, 0, 0, 0, value.length]), Buffer.from(value)]);
+    const properties = [
+      { key: 'key.schema.type', value: 'STRING' },
+      { key: 'value.schema.type', value: 'AVRO' },
+    ];
+    expect(await client.request('getSchema', { topic: 'pairs' })).toMatchObject({
+      error: SERVER_ERROR.TopicNotFound,
+    });
+    const schema = { name: 'pairs', type: 15, data, properties };
+    const { schemaVersion } = await client.request('getOrCreateSchema', { topic: 'pairs', schema });
+    expect(schemaVersion).toEqual(Buffer.alloc(8));
+    expect((await client.request('getSchema', { topic: 'pairs', schemaVersion })).schema).toEqual(schema);
+  });
+});
+
+describe.concurrent('consuming', () => {
+  test('permits count messages, and a batch may take them below zero', async () => {
+    const client = await RawClient.connect(stack);
+    await (await client.producer('permits')).publish(numbers(5), 'a', 'b');
+    const consumer = await client.consumer('permits', { permits: 2, consumerName: 'c' });
+    await consumer.messages(1);
+    consumer.send('flow', { permits: 4 });
+    expect(textsOf(await consumer.messages(1))).toEqual(['a']);
+    const stats = await consumer.request('consumerStats');
+    expect(stats).toMatchObject({
+      consumerName: 'c',
+      availablePermits: 0n,
+      unackedMessages: 6n,
+      backlog: 7n,
+      type: 'Exclusive',
+    });
+    expect(stats.messageRateOut).toBeGreaterThan(0);
+    expect(client.inbox).toEqual([]);
+  });
+
+  test('a batch too large for a frame is delivered byte for byte', async () => {
+    const client = await RawClient.connect(stack);
+    const batch = ['a'.repeat(150_000), 'b'];
+    await (await client.producer('large')).publish(batch);
+    const [{ payload }] = await (await client.consumer('large')).messages(1);
+    expect(payload.equals(entryOf(batch).payload)).toBe(true);
+  });
+
+  test('a reader at the latest id starts after the whole of the last batch', async () => {
+    const client = await RawClient.connect(stack);
+    const producer = await client.producer('tail');
+    const [{ messageId }] = await producer.publish(numbers(3));
+    const reader = await client.consumer('tail', { durable: false, initialPosition: 0 });
+    const lastMessageId = { ...messageId, batchIndex: 2 };
+    expect(await reader.request('getLastMessageId')).toMatchObject({ lastMessageId, markDelete: messageId });
+    await producer.publish('next');
+    expect(textsOf(await reader.messages(1))).toEqual(['next']);
+  });
+
+  test('ack sets add up, and what is left comes back with its own', async () => {
+    const client = await RawClient.connect(stack);
+    const [{ messageId }] = await (await client.producer('sets')).publish(numbers(4));
+    const first = await client.consumer('sets');
+    await first.messages(1);
+    for (const bits of [0b1101n, 0b0111n]) await first.ack([{ ...messageId, ackSet: [bits] }]);
+    await first.request('closeConsumer');
+    expect(await (await client.consumer('sets')).messages(1)).toMatchObject([
+      { messageId, ackSet: [0b0101n] },
+    ]);
+  });
+
+  test.each([0, 1])(
+    'an ack of type %i covers a batch that came by an earlier connection',
+    async (ackType) => {
+      const topic = `late-${ackType}`;
+      const client = await RawClient.connect(stack);
+      const [{ messageId }] = await (await client.producer(topic)).publish(numbers(4), 'next');
+      const first = await client.consumer(topic);
+      await first.messages(2);
+      await first.request('closeConsumer');
+      const second = await client.consumer(topic, { permits: 0 });
+      await second.ack([{ ledgerId: 3n, entryId: 4n }], ackType);
+      await second.ack([messageId], ackType);
+      await eventually(async () => (await backlogOf(topic)) === 1);
+      second.send('flow', { permits: 10 });
+      expect(textsOf(await second.messages(1))).toEqual(['next']);
+    },
+  );
+
+  test('after a request to redeliver, the new epoch starts at the first unacknowledged message', async () => {
+    const client = await RawClient.connect(stack);
+    const producer = await client.producer('epochs');
+    await producer.publish(...numbers(3));
+    const consumer = await client.consumer('epochs', { consumerEpoch: 0n });
+    const [{ messageId }] = await consumer.messages(3);
+    consumer.send('ack', { ackType: 0, messageIds: [messageId] });
+    const more = producer.publish(...numbers(50, 3));
+    consumer.send('redeliver', { consumerEpoch: 1n });
+    await more;
+    expect(textsOf(await client.take(({ consumerEpoch }) => consumerEpoch === 1n, 52))).toEqual(
+      numbers(52, 1),
+    );
+  });
+
+  test('each Failover consumer is told whether it is active', async () => {
+    const client = await RawClient.connect(stack);
+    const first = await client.consumer('failover', { subType: TYPE.Failover });
+    expect((await first.next('activeConsumerChange')).active).toBe(true);
+    const second = await client.consumer('failover', { subType: TYPE.Failover, priorityLevel: 1 });
+    expect((await second.next('activeConsumerChange')).active).toBe(false);
+    await first.request('closeConsumer');
+    expect((await second.next('activeConsumerChange')).active).toBe(true);
+  });
+
+  test('a seek closes every consumer before it succeeds, and may name a place inside a batch', async () => {
+    const client = await RawClient.connect(stack);
+    const [{ messageId }] = await (await client.producer('sought')).publish(numbers(4));
+    const options = { subType: TYPE.Shared, initialPosition: 0 };
+    const [seeker, other] = [
+      await client.consumer('sought', options),
+      await client.consumer('sought', options),
+    ];
+    seeker.send('seek', { requestId: 99n, messageId: { ...messageId, ackSet: [0b1100n] } });
+    const own = await client.take(
+      ({ consumerId, requestId }) => consumerId === seeker.consumerId || requestId === 99n,
+      2,
+    );
+    expect(own.map(({ name }) => name)).toEqual(['closeConsumer', 'success']);
+    await other.next('closeConsumer');
+    const again = await client.consumer('sought', { ...options, consumerId: seeker.consumerId });
+    expect(await again.messages(1)).toMatchObject([{ messageId, ackSet: [0b1100n] }]);
+  });
+
+  test("only Java's client is told the end of a topic", async () => {
+    const [java, cpp] = [
+      await RawClient.connect(stack),
+      await RawClient.connect(stack, { clientVersion: CPP }),
+    ];
+    const producer = await java.producer('ended');
+    await producer.publish('last');
+    await admin(stack, 'POST', `${PATH}/ended/terminate`);
+    expect(await producer.publish('late')).toMatchObject([{ error: SERVER_ERROR.TopicTerminatedError }]);
+    const [untold, told] = [await cpp.consumer('ended'), await java.consumer('ended', { subscription: 'j' })];
+    for (const consumer of [untold, told]) await consumer.ack([(await consumer.messages(1))[0].messageId]);
+    await told.next('reachedEndOfTopic');
+    await untold.request('getLastMessageId');
+    expect(cpp.inbox).toEqual([]);
+  });
+});
+
+describe.concurrent('with WebSocket clients', () => {
+  test('each protocol consumes what the other publishes', async () => {
+    const client = await RawClient.connect(stack);
+    const web = await openConsumer(stack, 'mixed', 'web');
+    const binary = await client.consumer('mixed');
+    const producer = await client.producer('mixed');
+    client.socket.write(
+      producer.frame([{ payload: 'a', key: 'k', properties: { p: 'q' } }, 'b'], { codec: 'LZ4' }),
+    );
+    const frames = [await web.next(), await web.next()];
+    expect(frames.map(textOf)).toEqual(['a', 'b']);
+    expect(frames[0]).toMatchObject({ key: 'k', properties: { p: 'q' } });
+    (await openProducer(stack, 'mixed')).send({ payload: btoa('c'), key: 'w', properties: { x: 'y' } });
+    const [batch, single] = await binary.messages(2);
+    expect(batch.metadata).toMatchObject({ codec: 'LZ4', publishTimeMs: Date.parse(frames[0].publishTime) });
+    expect(single.metadata).toMatchObject({ key: 'w', properties: [['x', 'y']] });
+  });
+
+  test('the C++ client gets the rest of a shared batch one by one', async () => {
+    const client = await RawClient.connect(stack, { clientVersion: CPP });
+    const web = await openConsumer(stack, 'halves', 's', { subscriptionType: 'Shared' });
+    await (await client.producer('halves')).publish(numbers(3));
+    const frames = [await web.next(), await web.next(), await web.next()];
+    web.send({ messageId: frames[1].messageId });
+    await eventually(async () => (await backlogOf('halves')) === 2);
+    await web.close();
+    const consumer = await client.consumer('halves', { subType: TYPE.Shared });
+    const messages = await consumer.messages(2);
+    expect(textsOf(messages)).toEqual(['0', '2']);
+    await consumer.ack([messages[0].messageId]);
+    await eventually(async () => (await backlogOf('halves')) === 1);
+  });
+});
