@@ -56,6 +56,16 @@ export async function compactedStretch(
   return { entries, endSlot: blockStart(segment, number + 1).slot };
 }
 
+export async function lastCompactedEntry(broker: Broker, head: Head): Promise<LoadedEntry | undefined> {
+  for (const segment of (await readManifest(broker, head)).segments.toReversed()) {
+    for (let number = segment.blocks.length - 1; number >= 0; number--) {
+      const last = (await loadBlock(broker, segment, number)).at(-1);
+      if (last !== undefined) return last;
+    }
+  }
+  return undefined;
+}
+
 /** The position of the first entry at or after a slot. */
 export function firstFrom(entries: readonly LoadedEntry[], slot: number): number {
   let low = 0;

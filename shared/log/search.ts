@@ -1,7 +1,7 @@
 /** Finds places in a log in O(log n) requests. Every `head` here must have been taken in this invocation. */
 import type { Broker } from '../broker.ts';
 import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
-import { sealedStretch } from './cold.ts';
+import { lastCompactedEntry, sealedStretch } from './cold.ts';
 import { reportingDamage } from './damage.ts';
 import { endOf, type Header, type HotEntry, parseSlot, startOf } from './entries.ts';
 import { tailOf } from './head.ts';
@@ -160,19 +160,32 @@ async function scan(
   return undefined;
 }
 
-/** The newest message still kept. In an official client's batch, its `entryId` is `index - batchIndex`. */
-export async function lastMessage(
+/**
+ * The newest message that a read gives, or with `compacted` a compacted read. In an official client's batch,
+ * its `entryId` is `index - batchIndex`.
+ */
+export function lastMessage(
   broker: Broker,
   partition: Partition,
   head: Head,
+  { compacted = false }: { readonly compacted?: boolean } = {},
 ): Promise<{ slot: number; index: number; batchIndex?: number } | undefined> {
-  const header = await reportingDamage(broker, partition, () => lastEntry(broker, partition, head));
-  if (header === undefined) return undefined;
-  const { slot } = header;
-  const index = endOf(header).index - 1;
-  const entry = (await readSlots(broker, partition, head, [slot])).get(slot);
-  const batchSize = entry?.kind === 'messages' ? entry.messages.at(-1)?.native?.batchSize : undefined;
-  return batchSize === undefined ? { slot, index } : { slot, index, batchIndex: batchSize - 1 };
+  return reportingDamage(broker, partition, async () => {
+    let header = await lastEntry(broker, partition, head);
+    const horizonSlot = compacted ? (head.compaction?.horizonSlot ?? 0) : 0;
+    if ((header?.slot ?? 0) < horizonSlot) header = await lastCompactedEntry(broker, head);
+    if (header === undefined) return undefined;
+    const { slot } = header;
+    const entry = (await readSlots(broker, partition, head, [slot], { compacted })).get(slot);
+    const endIndex = endOf(header).index;
+    let index = endIndex - 1;
+    if (entry?.kind !== 'messages') return { slot, index };
+    while (entry.superseded?.has(index)) index--;
+    const batchSize = entry.messages.at(-1)?.native?.batchSize;
+    return batchSize === undefined
+      ? { slot, index }
+      : { slot, index, batchIndex: index - (endIndex - batchSize) };
+  });
 }
 
 export async function lastEntry(

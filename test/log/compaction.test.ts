@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { compactStep, horizonOf } from '../../shared/log/compact.ts';
+import { lastMessage } from '../../shared/log/search.ts';
 import { range, textOf } from '../support/sockets.ts';
 import { HOUR, message, MINUTE, noise, openLog, TOPIC } from './support.ts';
 
@@ -59,6 +60,10 @@ test('any batches, compacted at any points, keep exactly the latest values with 
     const all = await log.read();
     const isLatest = (each) => each.key && each.text && all.findLast(({ key }) => key === each.key) === each;
     expect(await log.read(true)).toEqual(all.filter(isLatest));
+    const last = await log.withHead((broker, head) =>
+      lastMessage(broker, log.partition, head, { compacted: true }),
+    );
+    expect(last?.index).toBe(all.findLast(isLatest)?.index);
   });
   await fc.assert(property, { seed: 1, numRuns: 30 });
 });
