@@ -12,6 +12,9 @@ export const OFFLINE_ENV = {
 export const COMMON = {
   env: OFFLINE_ENV,
   globalSetup: ['test/support/global-setup.ts'],
+  // The broker keeps no module state, and loading it again for each file would be most of the run.
+  isolate: false,
+  experimental: { fsModuleCache: true },
   testTimeout: 90_000,
   hookTimeout: 90_000,
 };

@@ -2,7 +2,7 @@ import { authorize, holdsAny, isAllowed, notAuthorized } from '../auth/authorize
 import type { Broker } from '../broker.ts';
 import { findScope, namespaceNotFound } from '../catalog/namespaces.ts';
 import { resolveTopic } from '../catalog/topics.ts';
-import type { ResolvedTopic } from '../catalog/types.ts';
+import type { Principal, ResolvedTopic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
 import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
 import { attachAll, matchingTopics, parsePattern } from '../subscriptions/attach.ts';
@@ -109,12 +109,16 @@ async function targetsOf(
   await mapAll(names, (name) =>
     authorize(broker, principal, member.reader ? 'read' : 'consume', name, { fresh: true }),
   );
-  // `read` is safe to give a browser because it makes nothing that lasts.
   const create = async (name: TopicName): Promise<boolean> =>
-    !member.reader || isAllowed(broker, principal, 'consume', name);
+    !member.reader || mayCreateForReader(broker, principal, name);
   return {
     targets: await mapAll(names, async (name) => resolveTopic(broker, name, { create: await create(name) })),
   };
+}
+
+/** `read` is safe to give a browser because it makes nothing that lasts. */
+export function mayCreateForReader(broker: Broker, principal: Principal, name: TopicName): Promise<boolean> {
+  return isAllowed(broker, principal, 'consume', name);
 }
 
 async function authorizeNamespace(broker: Broker, { principal }: Session, namespace: string): Promise<void> {

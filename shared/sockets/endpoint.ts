@@ -8,7 +8,7 @@ import {
 } from '../wire/names.ts';
 
 export type Endpoint =
-  | { readonly kind: 'producer' | 'reader'; readonly topic: TopicName }
+  | { readonly kind: 'producer' | 'reader' | 'watcher'; readonly topic: TopicName }
   | { readonly kind: 'consumer'; readonly topic: TopicName; readonly subscription: string }
   | { readonly kind: 'multiTopic'; readonly subscription: string };
 
@@ -27,11 +27,15 @@ export function parseEndpoint(path: string): Endpoint {
       return { kind: 'multiTopic', subscription: subscriptionFrom(0) };
     if (version === 'v2' && role === 'consumer' && parts.length > 4)
       return { kind: role, topic: topic(), subscription: subscriptionFrom(4) };
-    if (version === 'v2' && (role === 'producer' || role === 'reader') && parts.length === 4)
+    if (
+      version === 'v2' &&
+      (role === 'producer' || role === 'reader' || role === 'watcher') &&
+      parts.length === 4
+    )
       return { kind: role, topic: topic() };
   }
   throw new BrokerError(
     'NotFound',
-    `No WebSocket endpoint at ${quote(path)}. Use /ws/v2/{producer,reader}/persistent/TENANT/NAMESPACE/TOPIC, /ws/v2/consumer/persistent/TENANT/NAMESPACE/TOPIC/SUBSCRIPTION or /ws/v3/consumer/SUBSCRIPTION.`,
+    `No WebSocket endpoint at ${quote(path)}. Use /ws/v2/{producer,reader,watcher}/persistent/TENANT/NAMESPACE/TOPIC, /ws/v2/consumer/persistent/TENANT/NAMESPACE/TOPIC/SUBSCRIPTION or /ws/v3/consumer/SUBSCRIPTION.`,
   );
 }

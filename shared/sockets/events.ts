@@ -4,6 +4,7 @@ import type { Broker } from '../broker.ts';
 import { reportFailure } from '../failures.ts';
 import { connectProducer, disconnectProducer, handleProducerFrame } from '../producers/socket.ts';
 import { disconnect, expel } from '../subscriptions/presence.ts';
+import { answerWatcher, connectWatcher, disconnectWatcher } from '../watchers/socket.ts';
 import { BrokerError, hasCode } from '../wire/errors.ts';
 import type { ErrorFrame } from '../wire/extension.ts';
 import { connectConsumer } from './consumer-connect.ts';
@@ -31,6 +32,7 @@ export async function onConnect(broker: Broker, session: Session): Promise<Hands
   try {
     endpoint = parseEndpoint(session.path);
     if (endpoint.kind === 'producer') await connectProducer(broker, session, endpoint.topic);
+    else if (endpoint.kind === 'watcher') await connectWatcher(broker, session, endpoint.topic);
     else await connectConsumer(broker, session, endpoint);
     return { status: 200 };
   } catch (cause) {
@@ -48,6 +50,7 @@ export async function onConnect(broker: Broker, session: Session): Promise<Hands
 export async function onFrame(broker: Broker, session: Session, body: string): Promise<void> {
   const endpoint = parseEndpoint(session.path);
   if (endpoint.kind === 'producer') return handleProducerFrame(broker, session, endpoint.topic, body);
+  if (endpoint.kind === 'watcher') return answerWatcher(broker, session);
   const { connectionId } = session;
   const extension = isExtension(session);
   let frame: Record<string, unknown> = {};
@@ -89,6 +92,7 @@ export async function onDisconnect(
     return;
   }
   if (endpoint.kind === 'producer') return disconnectProducer(broker, session, endpoint.topic);
+  if (endpoint.kind === 'watcher') return disconnectWatcher(broker, session, endpoint.topic);
   // An extension client has its acks confirmed before it closes.
   if (endpoint.kind !== 'reader' && !isExtension(session)) await broker.clock.sleep(LAST_ACKS_WAIT_MS);
   await disconnect(broker, session.connectionId, closeCode === ABNORMAL_CLOSE ? 'crashed' : 'closed');

@@ -9,8 +9,11 @@ const MAX_PAUSE_MS = 500;
 const MAX_ATTEMPTS = 14;
 
 /** Posts a reply, and tries again while the gateway throttles. False if it could not be sent. Never throws. */
-export async function reply(broker: Broker, connectionId: string, frame: object): Promise<boolean> {
-  const text = JSON.stringify(frame);
+export function reply(broker: Broker, connectionId: string, frame: object): Promise<boolean> {
+  return post(broker, connectionId, JSON.stringify(frame));
+}
+
+export async function post(broker: Broker, connectionId: string, text: string): Promise<boolean> {
   try {
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       const result = await broker.gateway.post(connectionId, text);

@@ -5,11 +5,11 @@ import type { Broker } from '../broker.ts';
 import { listTopics } from '../catalog/topics.ts';
 import type { Principal, ResolvedTopic, Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
+import { awaitHandshake } from '../sockets/handshake.ts';
 import { BrokerError, hasCode } from '../wire/errors.ts';
 import type { SeekTarget } from '../wire/extension.ts';
 import { checkEntityName, fullName, namespaceOf, quote, type TopicName } from '../wire/names.ts';
 import {
-  isPastHandshake,
   readConnection,
   updateConnection,
   type Attachment,
@@ -25,8 +25,6 @@ import { ringLater } from './ring.ts';
 
 const MAX_JOIN_ATTEMPTS = 4;
 const MAX_PATTERN_LENGTH = 512;
-const FIRST_PROBE_MS = 2;
-const MAX_PROBE_MS = 250;
 
 export interface Pattern {
   readonly namespace: string;
@@ -161,24 +159,15 @@ async function announce(
   await mapAll(rings, ({ cursor, commands }) => ringLater(broker, cursor, commands));
 }
 
-/** `$connect` cannot post, so the first delivery waits here for the handshake to finish. */
 export async function runOpenedJob(broker: Broker, { connectionId }: ConnectionJob): Promise<void> {
-  let connection = await readConnection(broker, connectionId);
-  for (
-    let pauseMs = FIRST_PROBE_MS;
-    connection?.closed === false;
-    pauseMs = Math.min(MAX_PROBE_MS, pauseMs * 2)
-  ) {
-    const askedAtMs = broker.clock.now();
-    if (await broker.gateway.isOpen(connectionId)) {
-      await updateConnection(broker, connectionId, { opened: true });
-      return announce(broker, connection, connection.attachments);
-    }
-    if (isPastHandshake(connection, askedAtMs, broker.settings.timing))
-      return disconnect(broker, connectionId, 'lost');
-    await broker.clock.sleep(pauseMs);
-    connection = await readConnection(broker, connectionId);
-  }
+  const connection = await readConnection(broker, connectionId);
+  if (connection?.closed !== false) return;
+  const isOver = async (): Promise<boolean> =>
+    connection.opened || (await readConnection(broker, connectionId))?.closed !== false;
+  if (!(await awaitHandshake(broker, connectionId, connection.heardMs, isOver)))
+    return disconnect(broker, connectionId, 'lost');
+  await updateConnection(broker, connectionId, { opened: true });
+  await announce(broker, connection, connection.attachments);
 }
 
 /** Attaches a pattern's connection to the topics that have appeared. Those start at their first message. */

@@ -44,6 +44,14 @@ export type Command =
       readonly index: number;
       readonly bytes: number;
     }
+  /** A watcher has caught up to this place. */
+  | {
+      readonly kind: 'admit';
+      readonly by: string;
+      readonly slot: number;
+      readonly index: number;
+      readonly version: number;
+    }
   /** Apply the TTL below this slot, even with no consumer. */
   | { readonly kind: 'expire'; readonly slot: number };
 
@@ -67,6 +75,7 @@ export type Outcome =
   | { readonly kind: 'notBuried'; readonly ranges: Ranges; readonly trouble: string }
   | { readonly kind: 'parked'; readonly page: number }
   | { readonly kind: 'tidied'; readonly throughKey: string }
+  | { readonly kind: 'paused'; readonly to: string; readonly untilMs: number }
   | { readonly kind: 'notClaimed'; readonly to: string }
   | { readonly kind: 'choreFailed' | 'notArmed' };
 
@@ -84,6 +93,7 @@ const FIELDS: Readonly<Record<Command['kind'], readonly string[]>> = {
   ackOldest: ['by'],
   permit: ['by', 'total', 'version', 'serial', 'solo'],
   drop: ['epoch', 'reason', 'slot', 'index', 'bytes'],
+  admit: ['by', 'slot', 'index', 'version'],
   expire: ['slot'],
 };
 

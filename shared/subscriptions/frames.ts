@@ -9,12 +9,15 @@ import { encodeDeliveries } from '../wire/records.ts';
 import { formatTime } from '../wire/times.ts';
 import type { Member } from './types.ts';
 
-/** Where deliveries come from, and who gets them. */
-export interface Route {
+/** Where deliveries come from. */
+export interface Source {
   readonly topic: Topic;
   readonly partition: number;
-  readonly member: Member;
   readonly httpUrl: string;
+}
+
+export interface Route extends Source {
+  readonly member: Member;
 }
 
 /** A partition's number as message ids and frames give it. */
@@ -23,35 +26,42 @@ export function wirePartition(topic: Topic, partition: number): number {
 }
 
 function idOfDelivery(
-  { topic, partition }: Route,
+  { topic, partition }: Source,
   { ledgerId, entryId, batchIndex, batchSize }: Delivery,
 ): MessageId {
   return { ledgerId, entryId, partition: wirePartition(topic, partition), batchIndex, batchSize };
 }
 
-function payloadPath(route: Route, delivery: Delivery): string {
+function payloadPath(route: Source, delivery: Delivery): string {
   return `/geminga/v1/payloads/${topicPath(route.topic.name)}/${formatMessageId(idOfDelivery(route, delivery))}`;
 }
 
-/** Pulsar's message frame. The payload becomes a link if it cannot fit, or if `linked` says so. */
-export function plainFrame(route: Route, delivery: Delivery, linked: boolean = false): string {
-  const { topic, member, partition } = route;
+/** The fields of Pulsar's message frame that are the same for everyone. */
+export function pulsarMessage(source: Source, delivery: Delivery, linked: boolean, topicId?: string): object {
   const { message } = delivery;
-  const link = linked || message.payload.length > MAX_SOCKET_MESSAGE_BYTES;
-  const topicId = member.otherCursors === undefined ? undefined : topic.id;
-  const encryption = member.reader ? undefined : message.encryptionContext;
-  const frame = JSON.stringify({
-    messageId: encodeMessageId({ ...idOfDelivery(route, delivery), topicId }),
-    payload: link ? undefined : toBase64(message.payload),
-    payloadUrl: link ? route.httpUrl + payloadPath(route, delivery) : undefined,
+  return {
+    messageId: encodeMessageId({ ...idOfDelivery(source, delivery), topicId }),
+    payload: linked ? undefined : toBase64(message.payload),
+    payloadUrl: linked ? source.httpUrl + payloadPath(source, delivery) : undefined,
     properties: message.properties ?? {},
     publishTime: formatTime(delivery.publishTimeMs),
     redeliveryCount: delivery.redeliveryCount,
     eventTime: message.eventTimeMs === undefined ? undefined : formatTime(message.eventTimeMs),
     key: message.key,
-    encryptionContext: encryption === undefined ? undefined : (JSON.parse(encryption) as unknown),
     replicatedFrom: message.replicatedFrom,
     schemaVersion: message.schemaVersion,
+  };
+}
+
+/** The payload becomes a link if it cannot fit, or if `linked` says so. */
+export function plainFrame(route: Route, delivery: Delivery, linked: boolean = false): string {
+  const { topic, member, partition } = route;
+  const { message } = delivery;
+  const link = linked || message.payload.length > MAX_SOCKET_MESSAGE_BYTES;
+  const encryption = member.reader ? undefined : message.encryptionContext;
+  const frame = JSON.stringify({
+    ...pulsarMessage(route, delivery, link, member.otherCursors === undefined ? undefined : topic.id),
+    encryptionContext: encryption === undefined ? undefined : (JSON.parse(encryption) as unknown),
     topic: member.includeTopic
       ? fullName(topic.partitions === 0 ? topic.name : partitionName(topic.name, partition))
       : undefined,

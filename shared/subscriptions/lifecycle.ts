@@ -7,7 +7,6 @@ import { bumpHead, requestUpkeep } from '../log/head.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import type { Head } from '../log/types.ts';
 import type { Key } from '../ports.ts';
-import { isReplicatorName } from '../replication/names.ts';
 import { assertReadable, FORMAT_VERSION } from '../table.ts';
 import { BrokerError } from '../wire/errors.ts';
 import type { SeekTarget } from '../wire/extension.ts';
@@ -20,6 +19,7 @@ import { ringLater } from './ring.ts';
 import { covers } from './routing.ts';
 import { changeSubscription, listSubscriptions, readSubscription, subscriptionKey } from './store.ts';
 import type { Subscription } from './types.ts';
+import { isOwnSubscription } from './own-names.ts';
 
 /** Deleted subscriptions whose cursors are removed once more, after any late write has landed. */
 export const REAP_LIST = 'reap';
@@ -31,8 +31,11 @@ export function limitOf(policy: number, own: number): number {
 }
 
 export function refuseReservedName(name: string): void {
-  if (isReplicatorName(name))
-    throw new BrokerError('InvalidName', `Subscription name ${quote(name)} is kept for replication.`);
+  if (isOwnSubscription(name))
+    throw new BrokerError(
+      'InvalidName',
+      `Subscription name ${quote(name)} is kept for the broker's own use.`,
+    );
 }
 
 /** A subscription on no partition yet, not stored. */
@@ -46,8 +49,8 @@ export async function blankSubscription(
     (await policiesOf(broker, topic, { fresh: true })).maxSubscriptionsPerTopic,
     MAX_SUBSCRIPTIONS_PER_TOPIC,
   );
-  const counted = (await listSubscriptions(broker, topic)).filter((other) => !isReplicatorName(other.name));
-  if (counted.length >= most && !isReplicatorName(name)) {
+  const counted = (await listSubscriptions(broker, topic)).filter((other) => !isOwnSubscription(other.name));
+  if (counted.length >= most && !isOwnSubscription(name)) {
     throw new BrokerError(
       'LimitExceeded',
       `${fullName(topic.name)} has reached its limit of ${most} subscriptions, readers included.`,

@@ -6,6 +6,7 @@ import { partitionsOf } from '../log/partitions.ts';
 import { positionAtTime } from '../log/search.ts';
 import type { Head, Partition, Position } from '../log/types.ts';
 import { closeWith } from '../sockets/reply.ts';
+import { dismissAll } from '../watchers/audience.ts';
 import { BrokerError, hasCode } from '../wire/errors.ts';
 import type { CursorRef, SeekTarget } from '../wire/extension.ts';
 import { checkSubscriptionName, fullName, quote } from '../wire/names.ts';
@@ -22,6 +23,7 @@ import {
   wakeCursors,
 } from './lifecycle.ts';
 import { locate, requireHead, withOrigins } from './origins.ts';
+import { WATCHERS_SUBSCRIPTION } from './own-names.ts';
 import { forgetRedrives } from './redrive.ts';
 import { covers } from './routing.ts';
 import { signal } from './signal.ts';
@@ -43,6 +45,7 @@ async function requireOn(
   { topic, onlyPartition }: ResolvedTopic,
   name: string,
 ): Promise<Subscription> {
+  if (name === WATCHERS_SUBSCRIPTION) refuseReservedName(name);
   const subscription = await requireSubscription(broker, topic, name);
   if (onlyPartition !== undefined && !covers(subscription, onlyPartition))
     throw subscriptionNotFound(topic, name);
@@ -175,6 +178,7 @@ export async function dropSubscription(
       why,
     );
   await close(subscription);
+  if (subscription.name === WATCHERS_SUBSCRIPTION) await dismissAll(broker, subscription.topicId);
   const removed = await removeSubscription(broker, subscription, logs, () => true);
   if (removed !== undefined && removed.version > subscription.version) await close(removed);
 }

@@ -2,6 +2,7 @@ import { mapAll } from '../concurrency.ts';
 import { reportFailure } from '../failures.ts';
 import { idOf } from '../log/partitions.ts';
 import { plainError, reply } from '../sockets/reply.ts';
+import { admitWatcher } from '../watchers/sink.ts';
 import type { NoticeFrame } from '../wire/extension.ts';
 import { formatMessageId } from '../wire/message-id.ts';
 import type { Outcome } from './commands.ts';
@@ -28,14 +29,11 @@ export async function carryOut(round: Round, outbox: readonly Effect[]): Promise
       );
       if (outcome !== undefined) round.outcomes.push(outcome);
     });
-  // A consumer should hear that it is active, or has been moved, before the messages that follow from it.
+  // A consumer hears that it is active or has been moved, and a watcher catches up, before the next messages.
+  const first = ({ kind }: Effect): boolean => kind === 'notice' || kind === 'admit';
+  await mapAll(outbox.filter(first), attempt, EFFECTS_AT_ONCE);
   await mapAll(
-    outbox.filter(({ kind }) => kind === 'notice'),
-    attempt,
-    EFFECTS_AT_ONCE,
-  );
-  await mapAll(
-    outbox.filter(({ kind }) => kind !== 'notice'),
+    outbox.filter((effect) => !first(effect)),
     attempt,
     EFFECTS_AT_ONCE,
   );
@@ -46,6 +44,8 @@ async function carryOutOne(round: Round, effect: Effect): Promise<void> {
   switch (effect.kind) {
     case 'post':
       return carryOutPost(round, effect);
+    case 'admit':
+      return admitWatcher(round, effect.to, effect);
     case 'bury':
       return bury(round, effect.topic, effect.ranges);
     case 'notice': {

@@ -50,7 +50,7 @@ export async function carryOutPost(round: Round, effect: PostEffect): Promise<vo
     // The rest are numbered already, so they go back to be numbered again.
     if (vanished.length === 0) {
       const parcels = toParcels(topic, partitionOf(cursor), rows, found, member.frames === 'native');
-      if (member.sink !== undefined) await callSink(posting, parcels);
+      if (member.sink !== undefined) await callSink(posting, parcels, effect);
       else if (member.frames === 'plain') await postPlain(posting, parcels, vanished);
       else await postNumbered(posting, parcels, effect);
     }
@@ -191,7 +191,7 @@ async function send(posting: Posting, frame: string): Promise<PostResult | 'late
   }
 }
 
-async function callSink(posting: Posting, parcels: readonly Parcel[]): Promise<void> {
+async function callSink(posting: Posting, parcels: readonly Parcel[], effect: PostEffect): Promise<void> {
   const { round, route } = posting;
   const { member } = route;
   const { epoch } = round.state;
@@ -207,7 +207,16 @@ async function callSink(posting: Posting, parcels: readonly Parcel[]): Promise<v
     member,
     epoch,
     deliveries,
+    fromIndex: effect.fromIndex ?? 0,
+    admissions: round.state.admissions ?? 0,
+    holdsLease: () => round.holdsLease(),
   });
+  if ((result.pauseMs ?? 0) > 0)
+    round.outcomes.push({
+      kind: 'paused',
+      to: member.id,
+      untilMs: round.broker.clock.now() + result.pauseMs!,
+    });
   const nacked = new Set(result.nacked);
   const pairs = [...posting.unsent]
     .filter(({ index }) => nacked.has(index))

@@ -61,6 +61,8 @@ export interface Seat {
   silentUntilMs?: number;
   claim?: Claim;
   solo?: boolean;
+  /** A sink: one past the highest index sent. */
+  nextIndex?: number;
   toldActive?: boolean;
   toldEnd?: boolean;
 }
@@ -128,6 +130,8 @@ export interface CursorState {
   samples?: (Traffic & { readonly atMs: number })[];
   lastAckedMs?: number;
   rate?: { untilMs: number; messages: number; bytes: number };
+  /** Watchers admitted. */
+  admissions?: number;
   armedMs?: number;
   /** After a failure: when to read again, and when to try pages and claims again. */
   readAgainMs?: number;
@@ -144,12 +148,19 @@ export interface PostEffect {
   readonly ranges: Ranges;
   readonly first: number;
   readonly after: number;
+  /** For a sink. */
+  readonly fromIndex?: number;
 }
 
 export type Effect =
   | PostEffect
   | { readonly kind: 'notice'; readonly to: string; readonly event: 'reset' | 'active' | 'standby' | 'end' }
-  | { readonly kind: 'complain'; readonly to: string; readonly slot: number; readonly index: number }
+  | {
+      readonly kind: 'complain' | 'admit';
+      readonly to: string;
+      readonly slot: number;
+      readonly index: number;
+    }
   | { readonly kind: 'bury'; readonly topic: string; readonly ranges: Ranges }
   | { readonly kind: 'park'; readonly page: number; readonly dueMs: number }
   | { readonly kind: 'tidy'; readonly throughKey: string }

@@ -1,7 +1,6 @@
 import type { Broker } from '../broker.ts';
 import type { Topic } from '../catalog/types.ts';
 import type { Head, Partition } from '../log/types.ts';
-import { isReplicatorName } from '../replication/names.ts';
 import { hasCode } from '../wire/errors.ts';
 import { eachUnread } from './backlog.ts';
 import { MAX_UNACKED_MESSAGES } from './limits.ts';
@@ -13,6 +12,7 @@ import { lowestParked } from './step/parking.ts';
 import { isAtBound } from './step/step.ts';
 import type { CursorStats, Subscription, Traffic } from './types.ts';
 import { viewCursor, type View } from './view.ts';
+import { isOwnSubscription } from './own-names.ts';
 
 /** How far past the read position to look for a message that is due. */
 const MAX_SCANNED_MESSAGES = 20_000;
@@ -111,7 +111,7 @@ async function lookAhead(
   view: View,
 ): Promise<{ dueMs?: number; delayed: number; nextDueMs: number; damage?: string }> {
   const { nowMs, subscription } = view.draft.context;
-  const ignoresDelays = isReplicatorName(subscription.name);
+  const ignoresDelays = isOwnSubscription(subscription.name);
   const found = { delayed: 0, nextDueMs: Infinity };
   try {
     for await (const { entry, message } of eachUnread(broker, view)) {

@@ -8,7 +8,6 @@ import { reportFailure } from '../failures.ts';
 import { readHead } from '../log/head.ts';
 import { readRun, readSlots, voidHoles } from '../log/read.ts';
 import type { Head, Run } from '../log/types.ts';
-import { isReplicatorName } from '../replication/names.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { attachedTo } from './attached.ts';
 import { cursorId, partitionOf, type Cursor } from './cursor.ts';
@@ -16,6 +15,7 @@ import { MAX_ROUND_BYTES } from './limits.ts';
 import { readDuePages } from './pages.ts';
 import type { Context, Draft } from './step/draft.ts';
 import type { Fetched, Needs } from './step/step.ts';
+import { isOwnSubscription } from './own-names.ts';
 
 const TOPICS: CacheSpec<{ readonly topic: Topic; readonly atMs: number }> = { maxSize: 10_000 };
 
@@ -77,12 +77,12 @@ export class Surroundings {
 
   /** The tighter of the subscription's own rate and an equal share of the topic's. */
   async #rate(topic: Topic, policies: Policies): Promise<Rate | undefined> {
-    if (isReplicatorName(this.#cursor.name)) return undefined;
+    if (isOwnSubscription(this.#cursor.name)) return undefined;
     const own = subscriptionRateOf(policies, this.#cursor.name);
     const shared = policies.dispatchRate;
     if (shared === undefined) return own;
     const attached = await attachedTo(this.#broker, topic, partitionOf(this.#cursor), await this.head());
-    const sharers = Math.max(1, attached.filter(({ name }) => !isReplicatorName(name)).length);
+    const sharers = Math.max(1, attached.filter(({ name }) => !isOwnSubscription(name)).length);
     // A share of less than one message a period is had by lengthening the period.
     const stretch = shared.messages > 0 && shared.messages < sharers ? sharers : 1;
     const periodSeconds = Math.max(shared.periodSeconds * stretch, own?.periodSeconds ?? 0);

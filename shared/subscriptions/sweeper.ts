@@ -8,6 +8,7 @@ import { reportFailure } from '../failures.ts';
 import { readHead } from '../log/head.ts';
 import type { Job, Key, WorkRef } from '../ports.ts';
 import { allOf, equals, keyOf } from '../table.ts';
+import { sweepWatchers } from '../watchers/shared-cursor.ts';
 import { MAX_PARTITIONS } from '../wire/limits.ts';
 import { eachWork } from '../work-lists.ts';
 import { followPattern } from './attach.ts';
@@ -16,6 +17,7 @@ import { cursorsOf, partitionOf, readState, type Cursor } from './cursor.ts';
 import { readInbox } from './inbox.ts';
 import { backlogChanged, bumpHeads, reap, REAP_LIST, removeSubscription } from './lifecycle.ts';
 import { dropSubscription } from './manage.ts';
+import { WATCHERS_SUBSCRIPTION } from './own-names.ts';
 import { checkMember } from './presence.ts';
 import { ringLater } from './ring.ts';
 import { membersOn } from './routing.ts';
@@ -96,7 +98,8 @@ async function sweepSubscription(broker: Broker, ref: Key): Promise<void> {
   const topic = await topicById(broker, subscription.topicId);
   if (topic === undefined) return dropSubscription(broker, subscription, MAX_PARTITIONS);
   const empty = ({ members }: Subscription): boolean => members.length === 0;
-  if (!subscription.durable && empty(subscription)) {
+  if (subscription.name === WATCHERS_SUBSCRIPTION) await sweepWatchers(broker, topic);
+  else if (!subscription.durable && empty(subscription)) {
     await removeSubscription(broker, subscription, topic.partitions, empty);
     return;
   }
@@ -104,7 +107,8 @@ async function sweepSubscription(broker: Broker, ref: Key): Promise<void> {
   const quiet = await mapAll(cursorsOf(topic, subscription), (cursor) =>
     sweepCursor(broker, topic, subscription, cursor),
   );
-  if (empty(subscription) && quiet.every(Boolean)) await rest(broker, topic, subscription, key);
+  if (subscription.durable && empty(subscription) && quiet.every(Boolean))
+    await rest(broker, topic, subscription, key);
 }
 
 /** Wakes a cursor that has stalled. True if it has nothing in hand. */

@@ -6,7 +6,6 @@ import { mapAll } from '../concurrency.ts';
 import { readHead } from '../log/head.ts';
 import { positionAtTime } from '../log/search.ts';
 import type { Head, Partition, Position } from '../log/types.ts';
-import { isReplicatorName } from '../replication/names.ts';
 import { quote } from '../wire/names.ts';
 import { decodeCommand } from './commands.ts';
 import { cursorOf, readState } from './cursor.ts';
@@ -18,6 +17,7 @@ import { signal } from './signal.ts';
 import { lowestParked } from './step/parking.ts';
 import { listSubscriptions } from './store.ts';
 import type { Subscription } from './types.ts';
+import { isOwnSubscription } from './own-names.ts';
 
 async function durableOn(broker: Broker, topic: Topic, partition: Partition): Promise<Subscription[]> {
   return (await listSubscriptions(broker, topic)).filter(
@@ -31,7 +31,7 @@ export async function underQuota(
   topic: Topic,
   partition: Partition,
 ): Promise<Subscription[]> {
-  return (await durableOn(broker, topic, partition)).filter(({ name }) => !isReplicatorName(name));
+  return (await durableOn(broker, topic, partition)).filter(({ name }) => !isOwnSubscription(name));
 }
 
 /** The first place that a subscription still needs, going by what is committed. */

@@ -21,8 +21,13 @@ export async function setUp({ partitions = 0, ...options } = {}) {
     return reply.json;
   };
   if (partitions > 0) await admin('PUT', `${TOPIC}/partitions`, partitions);
-  const producer = await world.connect(`/ws/v2/producer/${TOPIC}?messageRoutingMode=RoundRobinPartition`);
+  const producers = [await world.connect(`/ws/v2/producer/${TOPIC}`)];
+  for (let at = 0; at < partitions; at++)
+    producers.push(await world.connect(`/ws/v2/producer/${TOPIC}-partition-${at}`));
+  let turn = 0;
+  /** A message with no key goes to the next partition in turn. */
   const publish = async (payload, more = {}) => {
+    const producer = producers['key' in more || partitions === 0 ? 0 : 1 + (turn++ % partitions)];
     const receipt = await producer.request({ payload: Buffer.from(payload).toString('base64'), ...more });
     expect(receipt).toMatchObject({ result: 'ok' });
     return receipt.messageId;

@@ -1,10 +1,10 @@
 import type { Entry, MessagesEntry, Run } from '../../log/types.ts';
-import { isReplicatorName } from '../../replication/names.ts';
 import { indexCount, type Message } from '../../wire/message.ts';
 import { messageBytes } from '../../wire/records.ts';
 import { keyHashOf } from '../routing.ts';
 import { Flag, has, type Row } from '../state.ts';
 import type { Draft } from './draft.ts';
+import { isOwnSubscription } from '../own-names.ts';
 
 /** Turns newly read entries into rows, and moves the read position past them. */
 export function admitRun(draft: Draft, run: Run): void {
@@ -43,8 +43,7 @@ function admitMessage(
   const { subscription, nowMs, ttlMs } = context;
   if ((message.onlySubscription ?? subscription.name) !== subscription.name) return;
   const sinceMs = Math.max(entry.publishTimeMs, message.deliverAtMs ?? 0);
-  // The other cluster does the waiting, so that it has the message if this one is lost meanwhile.
-  const delayed = (message.deliverAtMs ?? 0) > nowMs && !isReplicatorName(subscription.name);
+  const delayed = (message.deliverAtMs ?? 0) > nowMs && !isOwnSubscription(subscription.name);
   const chunk = message.native?.chunk !== undefined;
   const keyed = chunk || message.key !== undefined || message.orderingKey !== undefined;
   const count = indexCount(message);

@@ -31,7 +31,15 @@ function addPosts({ consumers, effects }: Draft): void {
   for (const { batch, seat, member } of consumers) {
     if (batch.length === 0) continue;
     const ranges = toRanges(batch.map((row) => row.index));
-    effects.push({ kind: 'post', to: seat.id, ranges, first: seat.numbered + 1, after: seat.posted });
+    effects.push({
+      kind: 'post',
+      to: seat.id,
+      ranges,
+      first: seat.numbered + 1,
+      after: seat.posted,
+      fromIndex: seat.nextIndex,
+    });
+    if (member.sink !== undefined) seat.nextIndex = batch.at(-1)!.index + 1;
     const whole = member.frames === 'native';
     seat.numbered += batch.filter((row, at) => !(whole && inSameBatch(batch[at - 1], row))).length;
     seat.posted = seat.numbered;
@@ -111,7 +119,8 @@ function nextWakeMs({ state, context, consumers, unplaced, rateLimited }: Draft)
   if (attended) consider(state.parked.dueMs);
   if (rateLimited) consider(state.rate?.untilMs);
   for (const { seat } of consumers) {
-    consider(seat.backoffUntilMs);
+    if (unplaced > 0 || state.read.slot < state.tailSlot || state.parked.count > 0)
+      consider(seat.backoffUntilMs);
     if (consumers.length > 1) consider(seat.silentUntilMs);
   }
   return wakeMs;

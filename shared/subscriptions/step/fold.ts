@@ -71,6 +71,10 @@ export function foldCommands(draft: Draft, commands: readonly Identified[], depa
       case 'drop':
         drop(draft, command);
         break;
+      case 'admit':
+        state.admissions = (state.admissions ?? 0) + 1;
+        draft.effects.push({ kind: 'admit', to: command.by, slot: command.slot, index: command.index });
+        break;
       case 'expire':
         state.tailSlot = Math.max(state.tailSlot, command.slot);
         state.expireBelowSlot = Math.max(state.expireBelowSlot ?? 0, command.slot);

@@ -50,6 +50,11 @@ export function foldOutcomes(draft: Draft, outbox: readonly Effect[], outcomes: 
       case 'tidied':
         if (state.parked.loadedKey === outcome.throughKey) state.parked.untidy = undefined;
         break;
+      case 'paused': {
+        const seat = state.seats.find(({ id }) => id === outcome.to);
+        if (seat !== undefined) seat.backoffUntilMs = outcome.untilMs;
+        break;
+      }
       case 'notClaimed': {
         const seat = state.seats.find(({ id }) => id === outcome.to);
         if (seat?.claim !== undefined) seat.claim = { ...seat.claim, want: -1 };

@@ -1,0 +1,22 @@
+import type { Broker } from '../broker.ts';
+
+const FIRST_PROBE_MS = 2;
+const MAX_PROBE_MS = 250;
+
+/**
+ * `$connect` cannot post, so whatever comes first waits here. `sinceMs` is when it was about to answer.
+ * False if the socket never opened, or if `isOver` says that it has closed again.
+ */
+export async function awaitHandshake(
+  broker: Broker,
+  connectionId: string,
+  sinceMs: number,
+  isOver?: () => Promise<boolean>,
+): Promise<boolean> {
+  for (let pauseMs = FIRST_PROBE_MS; ; pauseMs = Math.min(MAX_PROBE_MS, pauseMs * 2)) {
+    const late = broker.clock.now() - sinceMs > broker.settings.timing.handshakeMs;
+    if (await broker.gateway.isOpen(connectionId)) return true;
+    if (late || (await isOver?.())) return false;
+    await broker.clock.sleep(pauseMs);
+  }
+}

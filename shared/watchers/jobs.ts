@@ -1,0 +1,112 @@
+/** A new watcher's way from where it starts to the shared cursor. */
+import { remainingMs, type Broker } from '../broker.ts';
+import { topicById } from '../catalog/topics.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
+import { voidHoles } from '../log/read.ts';
+import type { Job } from '../ports.ts';
+import { awaitHandshake } from '../sockets/handshake.ts';
+import { reply } from '../sockets/reply.ts';
+import { cursorOf } from '../subscriptions/cursor.ts';
+import { requireHead } from '../subscriptions/origins.ts';
+import { signal } from '../subscriptions/signal.ts';
+import type { WatchingFrame } from '../wire/watch.ts';
+import { dismiss, findWatcher, type Watcher } from './audience.ts';
+import { replaySome } from './replay.ts';
+import { openSharedCursor } from './shared-cursor.ts';
+import { formatToken, type Place } from './tokens.ts';
+
+/** Time for one more stretch of the log, and to pass the rest on. */
+const RESERVE_MS = 2_500;
+const NEAR_TAIL_SLOTS = 100;
+
+interface Progress extends Job {
+  readonly topicId: string;
+  readonly connectionId: string;
+  readonly places: readonly (Place & { readonly partition: number })[];
+}
+
+export interface StartJob extends Progress {
+  readonly kind: 'watcher.start';
+  readonly sinceMs: number;
+  readonly trimmed: boolean;
+}
+
+interface CatchUpJob extends Progress {
+  readonly kind: 'watcher.catchUp';
+}
+
+export async function runWatcherJob(broker: Broker, given: Job): Promise<void> {
+  const job = given as StartJob | CatchUpJob;
+  const { topicId, connectionId } = job;
+  try {
+    const topic = await topicById(broker, topicId);
+    const watcher = topic && (await findWatcher(broker, topicId, connectionId));
+    const greeted =
+      topic !== undefined &&
+      watcher !== undefined &&
+      (job.kind === 'watcher.catchUp' || (await greet(broker, topic, job)));
+    if (!greeted) return await dismiss(broker, topicId, connectionId);
+    const behind = job.places.filter(({ partition }) => watcher.liveFrom[partition] === undefined);
+    await mapAll(behind, ({ partition, ...place }) => catchUp(broker, topic, watcher, partition, place));
+  } catch (error) {
+    // The queue would try again only minutes later, and the client can resume at once.
+    reportFailure(broker, error, 'start a watcher');
+    await dismiss(broker, topicId, connectionId);
+  }
+}
+
+async function greet(
+  broker: Broker,
+  topic: Topic,
+  { connectionId, sinceMs, places, trimmed }: StartJob,
+): Promise<boolean> {
+  const frame: WatchingFrame = {
+    type: 'watching',
+    messages: [],
+    resume: Object.fromEntries(
+      places.map((place) => [place.partition, formatToken(topic, place.partition, place)]),
+    ),
+    indexes: Object.fromEntries(places.map(({ partition, index }) => [partition, index])),
+    trimmed,
+  };
+  return (await awaitHandshake(broker, connectionId, sinceMs)) && reply(broker, connectionId, frame);
+}
+
+async function catchUp(
+  broker: Broker,
+  topic: Topic,
+  watcher: Watcher,
+  number: number,
+  from: Place,
+): Promise<void> {
+  const { connectionId } = watcher;
+  const partition = { topicId: topic.id, number };
+  let place = from;
+  for (let caughtUp = false; !caughtUp;) {
+    if (remainingMs(broker) < RESERVE_MS) {
+      const job: CatchUpJob = {
+        kind: 'watcher.catchUp',
+        topicId: topic.id,
+        connectionId,
+        places: [{ ...place, partition: number }],
+      };
+      return broker.queue.send(job);
+    }
+    const head = await requireHead(broker, topic, partition);
+    const replayed = await replaySome(broker, { topic, partition, head }, watcher, place, {
+      slot: head.nextSlot,
+      index: Infinity,
+    });
+    if (replayed.stop === 'refused') return dismiss(broker, topic.id, connectionId);
+    place = replayed.place;
+    // Far from the tail, a hole's writer is long dead, and the rest is too much to leave to the cursor's holder.
+    const far = head.nextSlot - place.slot > NEAR_TAIL_SLOTS;
+    if (replayed.stop === 'hole' && far) await voidHoles(broker, partition, head, place.slot, place.slot + 1);
+    else caughtUp = replayed.stop !== undefined || place.slot >= head.nextSlot;
+  }
+  const subscription = await openSharedCursor(broker, topic);
+  const admit = { kind: 'admit', by: connectionId, ...place, version: subscription.version } as const;
+  await signal(broker, cursorOf(subscription, number), [admit], { dispatch: 'here', topic });
+}

@@ -1,0 +1,12 @@
+/** One round posts to them all, within a third of a lease. */
+export const MAX_WATCHERS_PER_TOPIC = 2_000;
+
+/** The gateway's quota is shared with every receipt and delivery, so past this, messages wait and share frames. */
+export const WATCHER_POSTS_PER_SECOND = 2_000;
+
+/** The tokens of all partitions must fit the gateway's 4,096-character URL. */
+export const MAX_WATCHED_PARTITIONS = 128;
+
+/** About one frame, once in base64 and JSON. */
+export const WATCH_BATCH_BYTES = 16 * 1024;
+export const WATCH_BATCH_MESSAGES = 64;

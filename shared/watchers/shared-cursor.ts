@@ -1,0 +1,73 @@
+/** The subscription that exists while a topic has watchers. */
+import { isAllowed } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import type { Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { bumpHeads, removeSubscription, wakeCursors } from '../subscriptions/lifecycle.ts';
+import { join } from '../subscriptions/membership.ts';
+import { WATCHERS_SUBSCRIPTION } from '../subscriptions/own-names.ts';
+import { changeSubscription, findSubscription } from '../subscriptions/store.ts';
+import type { Member, Subscription } from '../subscriptions/types.ts';
+import { dismiss, hasWatchers, listWatchers } from './audience.ts';
+import { WATCH_BATCH_BYTES, WATCH_BATCH_MESSAGES } from './limits.ts';
+
+const MAX_PROBES_PER_SWEEP = 100;
+
+/** Call it after writing the watcher's item: then either this sees the sink, or `closeIfUnwatched` sees the item. */
+export async function openSharedCursor(broker: Broker, topic: Topic): Promise<Subscription> {
+  const found = await findSubscription(broker, topic, WATCHERS_SUBSCRIPTION);
+  if (found !== undefined && found.members.length > 0) return found;
+  const member: Member = {
+    id: 'watchers',
+    name: 'watchers',
+    joinedAtMs: broker.clock.now(),
+    priority: 0,
+    window: WATCH_BATCH_MESSAGES,
+    nackDelayMs: 0,
+    frames: 'extension',
+    sink: {
+      kind: 'watchers',
+      address: '',
+      maxBatchMessages: WATCH_BATCH_MESSAGES,
+      maxBatchBytes: WATCH_BATCH_BYTES,
+      maxBatchesInFlight: 1,
+    },
+  };
+  const joined = await join(
+    broker,
+    { topic },
+    { name: WATCHERS_SUBSCRIPTION, type: 'Exclusive', durable: false, member, start: { kind: 'latest' } },
+  );
+  await wakeCursors(broker, { topic }, joined);
+  return joined;
+}
+
+/** The sink is taken out before the last look, so that a watcher that comes meanwhile puts it back. */
+export async function closeIfUnwatched(broker: Broker, topic: Topic): Promise<void> {
+  if (await hasWatchers(broker, topic.id)) return;
+  const emptied = await changeSubscription(broker, topic.id, WATCHERS_SUBSCRIPTION, (current) =>
+    current === undefined || current.members.length === 0 ? 'keep' : { ...current, members: [] },
+  );
+  if (emptied === undefined) return;
+  if (await hasWatchers(broker, topic.id)) await openSharedCursor(broker, topic);
+  else if (
+    await removeSubscription(broker, emptied, topic.partitions, ({ version }) => version === emptied.version)
+  )
+    await bumpHeads(broker, { topic });
+}
+
+/** The sweeper's look. A watcher that has gone is mostly found by its next post. */
+export async function sweepWatchers(broker: Broker, topic: Topic): Promise<void> {
+  const watchers = await listWatchers(broker, topic.id);
+  await mapAll(watchers, async ({ principal, connectionId }) => {
+    if (!(await isAllowed(broker, principal, 'read', topic.name)))
+      await dismiss(broker, topic.id, connectionId);
+  });
+  // One that is there is reason enough to keep the cursor, so those before it are all that are asked about.
+  for (const { connectionId, liveFrom } of watchers.slice(0, MAX_PROBES_PER_SWEEP)) {
+    if (Object.keys(liveFrom).length === 0 || (await broker.gateway.isOpen(connectionId))) break;
+    await dismiss(broker, topic.id, connectionId);
+  }
+  if (await hasWatchers(broker, topic.id)) await openSharedCursor(broker, topic);
+  else await closeIfUnwatched(broker, topic);
+}

@@ -1,0 +1,133 @@
+/** The consumer of the one cursor that a partition's watchers share. */
+import { isAllowed } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import type { CacheSpec } from '../caches.ts';
+import { mapAll } from '../concurrency.ts';
+import { voidHoles } from '../log/read.ts';
+import { cursorId, partitionOf } from '../subscriptions/cursor.ts';
+import type { Round } from '../subscriptions/round.ts';
+import type { Sink, SinkBatch, SinkResult } from '../subscriptions/sinks.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { indexOf } from '../wire/message-id.ts';
+import {
+  dismiss,
+  findWatcher,
+  listWatchers,
+  liveIndex,
+  markLive,
+  removeWatcher,
+  type Watcher,
+} from './audience.ts';
+import { watchFrames } from './frames.ts';
+import { WATCHER_POSTS_PER_SECOND } from './limits.ts';
+import { replaySome } from './replay.ts';
+import type { Place } from './tokens.ts';
+
+/** Just under the SDK's sockets for one host. */
+const POSTS_AT_ONCE = 48;
+const THROTTLED_PAUSE_MS = 20;
+
+const AUDIENCES: CacheSpec<{ readonly admissions: number; readonly watchers: Set<Watcher> }> = {
+  maxSize: 100_000,
+  sizeOf: ({ watchers }) => watchers.size,
+};
+
+/** The list is read again only after the cursor has admitted someone. Those that have left answer 410. */
+async function audienceOf(
+  broker: Broker,
+  { topic, subscription, partition, admissions }: SinkBatch,
+): Promise<Set<Watcher>> {
+  const cache = broker.caches.of(AUDIENCES);
+  const key = cursorId({ subscriptionId: subscription.id, partition: partition.number });
+  const cached = cache.get(key);
+  if (cached?.admissions === admissions) return cached.watchers;
+  const watchers = new Set(
+    (await listWatchers(broker, topic.id)).filter(
+      (watcher) => liveIndex(watcher, partition.number) !== undefined,
+    ),
+  );
+  cache.set(key, { admissions, watchers });
+  return watchers;
+}
+
+async function deliver(broker: Broker, batch: SinkBatch): Promise<SinkResult> {
+  const { topic, deliveries } = batch;
+  const partition = batch.partition.number;
+  const watchers = await audienceOf(broker, batch);
+  const usual = watchFrames(broker, {
+    topic,
+    partition,
+    from: Math.min(batch.fromIndex, indexOf(deliveries[0]!)),
+    deliveries,
+  });
+  // The first of each role fills the cache of grants for the rest.
+  const roles = new Map([...watchers].map(({ principal }) => [principal.role, principal]));
+  await mapAll(roles.values(), ({ role }) => isAllowed(broker, { role }, 'read', topic.name));
+  let posts = 0;
+  const send = async (connectionId: string, frame: string): Promise<string> => {
+    if (!batch.holdsLease())
+      throw new BrokerError('Timeout', 'Posting to the watchers took longer than a lease.');
+    posts++;
+    return broker.gateway.post(connectionId, frame).catch(() => 'failed');
+  };
+  const serve = async (watcher: Watcher): Promise<void> => {
+    const { connectionId } = watcher;
+    const from = liveIndex(watcher, partition)!;
+    const frames =
+      from <= indexOf(deliveries[0]!)
+        ? usual
+        : watchFrames(broker, {
+            topic,
+            partition,
+            from,
+            deliveries: deliveries.filter((delivery) => indexOf(delivery) >= from),
+          });
+    let result = (await isAllowed(broker, watcher.principal, 'read', topic.name)) ? 'sent' : 'forbidden';
+    for (const frame of frames) {
+      if (result !== 'sent') break;
+      result = await send(connectionId, frame);
+      if (result === 'throttled')
+        result = await broker.clock.sleep(THROTTLED_PAUSE_MS).then(() => send(connectionId, frame));
+    }
+    if (result === 'sent') return;
+    await (result === 'gone' ? removeWatcher : dismiss)(broker, topic.id, connectionId);
+    watchers.delete(watcher);
+  };
+  const startMs = broker.clock.now();
+  await mapAll([...watchers], serve, POSTS_AT_ONCE);
+  const budgetMs = (posts * Math.max(1, topic.partitions) * 1000) / WATCHER_POSTS_PER_SECOND;
+  return {
+    acked: deliveries.map(indexOf),
+    nacked: [],
+    pauseMs: Math.floor(budgetMs - (broker.clock.now() - startMs)),
+  };
+}
+
+export const watchersSink: Sink = { deliver };
+
+/**
+ * Makes a watcher live. It runs under the lease and before the round's posts, so it can send what the
+ * cursor has passed since the watcher caught up, and nothing comes between.
+ */
+export async function admitWatcher(round: Round, connectionId: string, from: Place): Promise<void> {
+  const { broker, topic, cursor, state } = round;
+  const partition = partitionOf(cursor);
+  try {
+    const watcher = await findWatcher(broker, topic.id, connectionId);
+    if (watcher === undefined || watcher.liveFrom[cursor.partition] !== undefined) return;
+    const next = state.rows[0] ?? state.read;
+    const until = { slot: Math.min(next.slot + 1, state.read.slot), index: next.index };
+    let place = from;
+    for (let stop; stop !== 'end';) {
+      if (stop === 'refused' || round.isLate()) return await dismiss(broker, topic.id, connectionId);
+      const head = await round.head();
+      // A cursor that began at the tail never looked at the slots below it.
+      if (stop === 'hole') await voidHoles(broker, partition, head, place.slot, until.slot);
+      ({ place, stop } = await replaySome(broker, { topic, partition, head }, watcher, place, until));
+    }
+    await markLive(broker, topic.id, connectionId, cursor.partition, Math.max(from.index, until.index));
+  } catch (error) {
+    await dismiss(broker, topic.id, connectionId);
+    throw error;
+  }
+}

@@ -1,0 +1,115 @@
+import { authorize } from '../auth/authorize.ts';
+import type { Broker } from '../broker.ts';
+import { findTopic, resolveTopic } from '../catalog/topics.ts';
+import type { ResolvedTopic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import { positionAtId } from '../log/search.ts';
+import { timeOf } from '../sockets/consumer-options.ts';
+import { invalidParameter, Parameters } from '../sockets/parameters.ts';
+import { reply } from '../sockets/reply.ts';
+import type { Session } from '../sockets/session.ts';
+import { mayCreateForReader } from '../sockets/consumer-connect.ts';
+import { locate, requireHead, type Start } from '../subscriptions/origins.ts';
+import { BrokerError } from '../wire/errors.ts';
+import { splitPartition, type TopicName } from '../wire/names.ts';
+import type { WatcherFrame } from '../wire/watch.ts';
+import { addWatcher, listWatchers, removeWatcher } from './audience.ts';
+import type { StartJob } from './jobs.ts';
+import { MAX_WATCHED_PARTITIONS, MAX_WATCHERS_PER_TOPIC } from './limits.ts';
+import { closeIfUnwatched, openSharedCursor } from './shared-cursor.ts';
+import { parseTokens } from './tokens.ts';
+
+/** A browser's "now" can be this far ahead of ours. */
+const MAX_START_AHEAD_MS = 5 * 60_000;
+
+export async function connectWatcher(broker: Broker, session: Session, name: TopicName): Promise<void> {
+  const { connectionId, principal } = session;
+  if (!name.persistent)
+    throw invalidParameter('a watcher follows a persistent topic; on a non-persistent one, use a reader');
+  await authorize(broker, principal, 'read', name, { fresh: true });
+  const target = await resolveTopic(broker, name, {
+    create: await mayCreateForReader(broker, principal, name),
+  });
+  const { topic, onlyPartition } = target;
+  if (onlyPartition === undefined && topic.partitions > MAX_WATCHED_PARTITIONS) {
+    throw new BrokerError(
+      'LimitExceeded',
+      `A watcher follows at most ${MAX_WATCHED_PARTITIONS} partitions. Watch them by their own names.`,
+    );
+  }
+  const starts = await startsOf(broker, target, new Parameters(session.query));
+  if ((await listWatchers(broker, topic.id)).length >= MAX_WATCHERS_PER_TOPIC) {
+    throw new BrokerError(
+      'LimitExceeded',
+      `The topic has reached its limit of ${MAX_WATCHERS_PER_TOPIC} watchers.`,
+      { httpStatus: 409 },
+    );
+  }
+  await addWatcher(broker, topic.id, {
+    connectionId,
+    principal,
+    onlyPartition,
+    logs: Math.max(1, topic.partitions),
+  });
+  await openSharedCursor(broker, topic);
+  await broker.queue.send<StartJob>({
+    kind: 'watcher.start',
+    topicId: topic.id,
+    connectionId,
+    sinceMs: broker.clock.now(),
+    places: [...starts].map(([partition, { position }]) => ({
+      partition,
+      slot: position?.slot ?? 0,
+      index: position?.index ?? 0,
+    })),
+    trimmed: [...starts.values()].some(({ trimmed }) => trimmed),
+  });
+}
+
+async function startsOf(
+  broker: Broker,
+  { topic, onlyPartition }: ResolvedTopic,
+  parameters: Parameters,
+): Promise<Map<number, Start>> {
+  const partitions = partitionsOf(topic, onlyPartition);
+  // An empty `resume` is a first connection, so that one URL serves for every attempt.
+  const tokens = parameters.text('resume')
+    ? parameters.parsed('resume', (text) => parseTokens(topic, text))
+    : undefined;
+  if (tokens === undefined) {
+    const timeMs = parameters.parsed('startTime', timeOf);
+    if ((timeMs ?? 0) > broker.clock.now() + MAX_START_AHEAD_MS)
+      throw invalidParameter('startTime is in the future; leave it out to start live');
+    return locate(
+      broker,
+      topic,
+      partitions,
+      timeMs === undefined ? { kind: 'latest' } : { kind: 'time', timeMs },
+    );
+  }
+  // A partition with no token has been added since, so all of it is new to this client.
+  const starts = await mapAll(partitions, async (partition) => {
+    const place = tokens.get(partition.number) ?? { slot: 0, index: 0 };
+    return [
+      partition.number,
+      await positionAtId(broker, partition, await requireHead(broker, topic, partition), place, true),
+    ] as const;
+  });
+  return new Map(starts);
+}
+
+export async function answerWatcher(broker: Broker, { connectionId }: Session): Promise<void> {
+  await reply(broker, connectionId, { type: 'heartbeat', messages: [], resume: {} } satisfies WatcherFrame);
+}
+
+export async function disconnectWatcher(
+  broker: Broker,
+  { connectionId }: Session,
+  name: TopicName,
+): Promise<void> {
+  const topic = await findTopic(broker, splitPartition(name).parent);
+  if (topic === undefined) return;
+  await removeWatcher(broker, topic.id, connectionId);
+  await closeIfUnwatched(broker, topic);
+}
