@@ -9,7 +9,7 @@ import type { Codec } from './codec.ts';
 
 /** From the text of one .proto file. Without `messageName` it must have one top-level message. */
 export function protobufCodec<T>(source: string, messageName?: string): Codec<T> {
-  const parsed = protobuf.parse(withoutByteOrderMark(source), { keepCase: true });
+  const parsed = protobuf.parse(withoutByteOrderMark(source).replace(/\r\n?/g, '\n'), { keepCase: true });
   const { root } = parsed;
   const scope = parsed.package === undefined ? root : (root.lookup(parsed.package) as protobuf.Namespace);
   const messages = scope.nestedArray.filter((nested) => nested instanceof protobuf.Type);

@@ -15,7 +15,7 @@ export const COMPRESSION_TYPES = ['NONE', 'LZ4', 'ZLIB', 'ZSTD', 'SNAPPY'] as co
 const ROUTING_MODES = ['SinglePartition', 'RoundRobinPartition', 'CustomPartition'] as const;
 
 // These tune the Java client inside Pulsar's proxy. There is none here, so they are only checked.
-const TUNING = ['sendTimeoutMillis', 'batchingMaxMessages', 'batchingMaxPublishDelay', 'maxPendingMessages'];
+const TUNING = ['batchingMaxMessages', 'batchingMaxPublishDelay', 'maxPendingMessages'];
 
 const ENCRYPTION_KEYS = v.pipe(
   v.record(v.string(), v.looseObject({ keyValue: v.string() })),
@@ -42,6 +42,7 @@ export interface ProducerOptions {
 export function readOptions(query: ReadonlyMap<string, string>): ProducerOptions {
   const parameters = new Parameters(query);
   for (const name of TUNING) parameters.integer(name);
+  parameters.integer('sendTimeoutMillis');
   parameters.choice('compressionType', COMPRESSION_TYPES);
   parameters.parsed('producerName', checkProducerName);
   return {

@@ -6,7 +6,7 @@ import { all } from '../concurrency.ts';
 import { reportFailure } from '../failures.ts';
 import { viewSchemas } from '../schemas/enforce.ts';
 import { invalidParameter } from '../sockets/parameters.ts';
-import { closeWith, reply } from '../sockets/reply.ts';
+import { closeWith } from '../sockets/reply.ts';
 import type { Session } from '../sockets/session.ts';
 import { hasCode } from '../wire/errors.ts';
 import { NO_MESSAGE_ID } from '../wire/message-id.ts';
@@ -19,8 +19,9 @@ import { checkOpen, join, leave } from './connect.ts';
 import { byPolicy, refuseUnhonoured, requiredPartition } from './deduplication.ts';
 import { readOptions, type ProducerOptions } from './options.ts';
 import { publish, type Published } from './pipeline.ts';
-import { contextOf, parseFrame, plainFailure, plainReceipt, readPlainMessage } from './plain-frames.ts';
+import { contextOf, parseFrame, plainReceipt, readPlainMessage } from './plain-frames.ts';
 import { homePartitionOf } from './registry.ts';
+import { Replier } from './replier.ts';
 import { findTarget, withTarget, type Target } from './target.ts';
 
 interface Answer extends Partial<Pick<Published, 'announce'>> {
@@ -87,26 +88,35 @@ export async function handleProducerFrame(
   name: TopicName,
   body: string,
 ): Promise<void> {
-  const extension = session.query.has('extension');
-  const send = (frame: object): Promise<boolean> => reply(broker, session.connectionId, frame);
+  const replier = new Replier(broker, session);
+  await all([answerFrame(broker, session, name, body, replier), replier.watchTimeout()]);
+}
+
+async function answerFrame(
+  broker: Broker,
+  session: Session,
+  name: TopicName,
+  body: string,
+  replier: Replier,
+): Promise<void> {
+  const { extension } = replier;
   const report = (doing: string) => (error: unknown) =>
     reportFailure(broker, error, doing, { topic: fullName(name), connectionId: session.connectionId });
-  let context: string | undefined;
   let answer: Answer;
   try {
     const json = parseFrame(body);
-    context = contextOf(json);
+    replier.context = contextOf(json);
     await authorize(broker, session.principal, 'produce', name);
-    answer = await (extension ? answerExtension : answerPlain)(broker, session, name, json, context);
+    answer = await (extension ? answerExtension : answerPlain)(broker, session, name, json, replier.context);
   } catch (thrown) {
     const error = report('publish')(thrown);
-    await send(extension ? { type: 'error', context, ...error.toBody() } : plainFailure(error, context));
+    await replier.fail(error);
     if (hasCode(error, 'TokenExpired', 'NotAuthorized', 'ProducerFenced')) {
       await closeWith(broker, session.connectionId, error, extension).catch(report('close a producer'));
     }
     return;
   }
-  await all([send(answer.frame), answer.announce?.('here')]);
+  await all([replier.send(answer.frame), answer.announce?.('here')]);
 }
 
 function sourceOf(broker: Broker, session: Session, { topic }: Target, options: ProducerOptions): Source {

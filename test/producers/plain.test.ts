@@ -89,6 +89,20 @@ describe('frames', () => {
     expect(receipted.filter((context) => !kept.has(context))).toEqual([]);
   });
 
+  test('a publish that outlasts sendTimeoutMillis gets that error, and no second reply', async () => {
+    const { world, producer } = start();
+    const socket = await producer('sendTimeoutMillis=500');
+    expect(await socket.request({ payload: '' })).toMatchObject({ result: 'ok' });
+    world.once((call) => call.name === 'table.put', { kind: 'pause', afterMs: 3_000 });
+    expect(await socket.request({ payload: '', context: 'slow' }, 600)).toMatchObject({
+      result: 'send-error:8',
+      errorMsg: expect.stringMatching(/^Timeout/),
+      context: 'slow',
+    });
+    await world.settle();
+    expect([socket.frames, world.problems]).toEqual([[], []]);
+  });
+
   test('what a client has encrypted passes through with its context', async () => {
     const { world, producer } = start();
     const keys = { k1: { keyValue: 'AQID', metadata: { v: '1' } } };

@@ -82,6 +82,12 @@ describe('typed schemas', () => {
     );
   });
 
+  test('JSON prints on one line, with its numbers as they were written', async () => {
+    const reader = new SchemaReader(registryWith(json(record({ id: 'long' })).info));
+    const payload = Buffer.from('{\n "id": 1152921504606846977,\n "a \\" b": " "\n}');
+    expect(await reader.toJson('t', 0, payload)).toBe('{"id":1152921504606846977,"a \\" b":" "}');
+  });
+
   test('a message of another type is not misread', async () => {
     await expect(read(primitive('INT32'), primitive('FLOAT'), 1)).rejects.toMatchObject({
       code: 'IncompatibleSchema',
@@ -108,7 +114,7 @@ describe('schema files', () => {
     ['{"type":"AVRO","schema":"{\\n  ]"}', /within the string "schema".*line 2, column 3/],
     ['{"type":"object","properties":{}}', /JSON Schema/],
     ['syntax = "proto3";\r\nmessage A {\r\n int32 = 1; }', /line 3/],
-    ['syntax = "proto3"; message A {} message B {}', /name the message to use. The file has: A, B/],
+    ['syntax = "proto3"; // note\rmessage A {} message B {}', /name the message to use. The file has: A, B/],
     [Buffer.from([0x22, 0xe9, 0x22]), /not UTF-8/],
   ])('broken file %# is refused with its place or its cause', (content, cause) =>
     expect(() => fromFile(content)).toThrow(cause),
