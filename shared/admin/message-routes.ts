@@ -16,7 +16,7 @@ import {
 import { requireHead } from '../log/head.ts';
 import { idOf, partitionsOf } from '../log/partitions.ts';
 import { readRun } from '../log/read.ts';
-import { lastMessage } from '../log/search.ts';
+import { lastMessage, positionAtTime } from '../log/search.ts';
 import type { Head, Partition } from '../log/types.ts';
 import { unpackNative } from '../native/unpack.ts';
 import { toBase64 } from '../wire/base64.ts';
@@ -164,10 +164,27 @@ async function getLastId(broker: Broker, call: Call): Promise<Reply> {
   return json(await lastId(broker, resolved.topic, partition, await requireHead(broker, partition)));
 }
 
+async function getIdAtTime(broker: Broker, call: Call): Promise<Reply> {
+  const resolved = await resolvePersistent(broker, call);
+  const partition = onePartition(resolved);
+  const head = await requireHead(broker, partition);
+  const { position } = await positionAtTime(broker, partition, head, integer('The time', call.param('time')));
+  if (position.slot >= head.nextSlot)
+    throw new BrokerError('NotFound', 'No message was published at or after that time');
+  const id = idOf(resolved.topic, partition, position.slot, position.index);
+  return json({ ledgerId: id.ledgerId, entryId: id.entryId, partitionIndex: id.partition });
+}
+
 const READER = { method: 'GET', access: { topic: ['read'] } } as const;
 
 export const MESSAGE_ROUTES: readonly Route[] = [
   { method: 'GET', path: `${ADMIN_TOPIC}/lastMessageId`, access: { topic: ANY_ACTION }, handle: getLastId },
+  {
+    method: 'GET',
+    path: `${ADMIN_TOPIC}/messageid/{time:int}`,
+    access: { topic: ANY_ACTION },
+    handle: getIdAtTime,
+  },
   { ...READER, path: `${ADMIN_TOPIC}/ledger/{ledger:int}/entry/{entry:int}`, handle: getEntry },
   { ...READER, path: `/geminga/v1/payloads/${TOPIC}/{id}`, handle: getPayload },
 ];

@@ -35,12 +35,18 @@ import { POLICY_SPECS } from './policy-specs.ts';
 import { checkQuotasFitRetention, replaceKeys, type Layer } from './policy.ts';
 import { requireTenant } from './tenant-routes.ts';
 
+// Pulsar's clients send these when they were given nothing.
+const CLIENT_DEFAULTS = [
+  ['subscription_auth_mode', 'None'],
+  ['schema_auto_update_compatibility_strategy', 'Full'],
+] as const;
+
 /** Pulsar's `Policies` document, as a new namespace may be given it. */
 function readPolicies(broker: Broker, call: Call): Layer {
   const fields = jsonBody(call, v.nullish(FIELDS, {}));
   // Bundles spread topics over brokers, which changes nothing that a client can see.
   fields.delete('bundles');
-  if (fields.get('subscription_auth_mode') === 'None') fields.delete('subscription_auth_mode');
+  for (const [name, unused] of CLIENT_DEFAULTS) if (fields.get(name) === unused) fields.delete(name);
   refuseUnknown(
     fields,
     (name) => name === 'backlog_quota_map' || POLICY_SPECS.some(({ field }) => field === name),

@@ -18,9 +18,9 @@ import {
 import { notSupported } from '../http/unsupported.ts';
 import { requireHead } from '../log/head.ts';
 import { idOf } from '../log/partitions.ts';
-import { isReplicatorName } from '../replication/names.ts';
 import { explain } from '../subscriptions/explain.ts';
 import { createSubscription, deleteSubscription, expire, seek, skip } from '../subscriptions/manage.ts';
+import { isOwnSubscription } from '../subscriptions/own-names.ts';
 import { peek } from '../subscriptions/peek.ts';
 import { redrive } from '../subscriptions/redrive.ts';
 import { listSubscriptions } from '../subscriptions/store.ts';
@@ -39,7 +39,9 @@ const ID_PART = v.pipe(v.number(), v.integer(), v.minValue(-1));
 const POSITION = v.strictObject({
   ledgerId: ID_PART,
   entryId: ID_PART,
+  // The path names the partition. Pulsar's Go client has the second spelling.
   partitionIndex: v.nullish(INTEGER),
+  partitionedIndex: v.nullish(INTEGER),
   batchIndex: v.nullish(INTEGER, -1),
   excluded: v.nullish(v.boolean()),
   isExcluded: v.nullish(v.boolean()),
@@ -47,21 +49,21 @@ const POSITION = v.strictObject({
 });
 const REDRIVE = v.nullish(v.strictObject({ maxMessages: v.optional(v.pipe(INTEGER, v.minValue(1))) }), {});
 
-/** Replication's own subscriptions are shown and changed through its policy. */
+/** Without those that the broker keeps for replication and watchers. */
 async function usersSubscriptions(
   broker: Broker,
   { topic, onlyPartition }: ResolvedTopic,
 ): Promise<Subscription[]> {
   const subscriptions = await listSubscriptions(broker, topic);
-  return subscriptions.filter((each) => !isReplicatorName(each.name) && isOnPartition(each, onlyPartition));
+  return subscriptions.filter((each) => !isOwnSubscription(each.name) && isOnPartition(each, onlyPartition));
 }
 
 function nameIn(call: Call): string {
   const name = call.param('subscription');
-  if (!isReplicatorName(name)) return name;
+  if (!isOwnSubscription(name)) return name;
   throw new BrokerError(
     'NotAllowed',
-    `${quote(name)} belongs to replication. Change the replication clusters instead.`,
+    `${quote(name)} is the broker's own, for replication or watchers. It goes when they do.`,
   );
 }
 

@@ -11,11 +11,12 @@ import { dropProducers, listProducers } from '../producers/registry.ts';
 import { dropSchemas } from '../schemas/store.ts';
 import { dropSubscriptions } from '../subscriptions/manage.ts';
 import { listSubscriptions } from '../subscriptions/store.ts';
+import { hasWatchers } from '../watchers/audience.ts';
 import { fullName, type TopicName } from '../wire/names.ts';
 import { invalid } from './input.ts';
 import { unless } from './unless.ts';
 
-/** Without `force`, it refuses while a producer, consumer or reader is connected. */
+/** Without `force`, it refuses while any client is connected. */
 export async function deleteTopic(broker: Broker, topic: Topic, force: boolean): Promise<void> {
   if (!force) await refuseIfInUse(broker, topic);
   const marking = changeTopic(broker, topic, (current) => ({ ...current, state: 'deleting' }));
@@ -70,13 +71,14 @@ async function clearOut(broker: Broker, topic: Topic): Promise<void> {
 }
 
 async function refuseIfInUse(broker: Broker, topic: Topic): Promise<void> {
-  const [producers, subscriptions] = await all([
+  const [producers, subscriptions, watched] = await all([
     listProducers(broker, topic),
     listSubscriptions(broker, topic),
+    hasWatchers(broker, topic.id),
   ]);
   const members = subscriptions.flatMap(({ members }) => members).filter(({ sink }) => sink === undefined);
   // A member whose `$disconnect` was lost is no reason to refuse.
-  let connected = producers.length > 0;
+  let connected = producers.length > 0 || watched;
   await mapAll(members, async ({ id }) => {
     if (!connected && (await broker.gateway.isOpen(id))) connected = true;
   });

@@ -73,7 +73,7 @@ test('public/default stays deleted', async () => {
   });
 });
 
-test("a namespace takes the policies that Pulsar's Java client sends, and its own document back", async () => {
+test("a namespace takes the unused fields that Pulsar's clients send, and its own document back", async () => {
   const { root } = await withAcme();
   await root.ok('PUT', `${PROD}2`, {
     auth_policies: { namespace_auth: {}, destination_auth: {}, subscription_auth_roles: {} },
@@ -86,6 +86,7 @@ test("a namespace takes the policies that Pulsar's Java client sends, and its ow
     offload_threshold: -1,
     encryption_required: false,
     subscription_auth_mode: 'None',
+    schema_auto_update_compatibility_strategy: 'Full',
     schema_compatibility_strategy: 'UNDEFINED',
     is_allow_auto_update_schema: false,
   });
@@ -169,12 +170,7 @@ describe('clusters', () => {
       const stats = await api(east).ok('GET', `${TOPICS}/${topic}/stats`);
       expect([stats.subscriptions, stats.replication.west.replicationBacklog]).toEqual([{}, 0]);
     }
-    await api(east).refused(
-      405,
-      /belongs to replication/,
-      'DELETE',
-      `${TOPICS}/future/subscription/geminga.repl.west`,
-    );
+    await api(east).refused(405, /broker's own/, 'DELETE', `${TOPICS}/future/subscription/geminga.repl.west`);
   });
 });
 

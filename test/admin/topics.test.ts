@@ -61,19 +61,20 @@ describe('topics', () => {
     await refused(404, /does not exist/, 'DELETE', `${TOPICS}/p/partitions`);
   });
 
-  test.each([`${CONSUMER}/t/s`, '/ws/v2/producer/persistent/public/default/t'])(
-    'are deleted from under %s only by force, which closes it',
-    async (path) => {
-      const { world, ok, refused } = await withBacklog();
-      const socket = await world.connect(path);
-      await refused(412, /connected/, 'DELETE', T);
-      await ok('DELETE', `${T}?force=true`);
-      await world.until(() => socket.closeCode !== undefined, 1_000);
-      await ok('PUT', T);
-      expect(await ok('GET', `${T}/stats`)).toMatchObject({ msgInCounter: 0, publishers: [] });
-      expect(await ok('GET', `${T}/subscriptions`)).toEqual([]);
-    },
-  );
+  test.each([
+    `${CONSUMER}/t/s`,
+    '/ws/v2/producer/persistent/public/default/t',
+    '/ws/v2/watcher/persistent/public/default/t',
+  ])('are deleted from under %s only by force, which closes it', async (path) => {
+    const { world, ok, refused } = await withBacklog();
+    const socket = await world.connect(path);
+    await refused(412, /connected/, 'DELETE', T);
+    await ok('DELETE', `${T}?force=true`);
+    await world.until(() => socket.closeCode !== undefined, 1_000);
+    await ok('PUT', T);
+    expect(await ok('GET', `${T}/stats`)).toMatchObject({ msgInCounter: 0, publishers: [] });
+    expect(await ok('GET', `${T}/subscriptions`)).toEqual([]);
+  });
 
   test('a connected consumer reads the partitions that are added', async () => {
     const world = createWorld({ schedules: [] });
@@ -120,7 +121,11 @@ describe('subscriptions', () => {
   test('are created at a position, listed and deleted', async () => {
     const { world, ok, refused, ids } = await withBacklog();
     await ok('PUT', `${T}/subscription/earliest`, { ledgerId: -1, entryId: -1, partitionIndex: -1 });
-    await ok('PUT', `${T}/subscription/latest`, { ledgerId: 2 ** 63, entryId: 2 ** 63 });
+    await ok('PUT', `${T}/subscription/latest`, {
+      ledgerId: 2 ** 63,
+      entryId: 2 ** 63,
+      partitionedIndex: -1,
+    });
     await ok('PUT', `${T}/subscription/third`, ids[2]);
     const { subscriptions } = await ok('GET', `${T}/stats`);
     expect(subscriptions).toMatchObject({
@@ -143,6 +148,7 @@ describe('subscriptions', () => {
       await ok('POST', path, body);
       return [(await stats()).msgBacklog, await first()];
     };
+    expect(await ok('GET', `${T}/messageid/${timesMs[3]}`)).toMatchObject(ids[3]!);
     expect(await after(`${S}/skip/2`)).toEqual([3, 'm2']);
     expect(await after(`${S}/resetcursor`, ids[1])).toEqual([4, 'm1']);
     expect(await after(`${S}/resetcursor`, { ...ids[1], excluded: true })).toEqual([3, 'm2']);

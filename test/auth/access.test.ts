@@ -87,7 +87,11 @@ const TABLE: [string[] | 'public', number, string[]][] = [
     each('GET', T, `${TOPIC_POSTS} ${TOPIC_LIMITS} schemaCompatibilityStrategy backlogQuotaMap`),
   ],
   [topic('admin'), 401, [`GET ${T}/permissions`, ...each('POST', T, 'terminate terminate/partitions')]],
-  [topic(...ACTIONS), 401, [...each('GET', T, 'partitions lastMessageId'), `GET /lookup/v2/topic/${NAME}`]],
+  [
+    topic(...ACTIONS),
+    401,
+    [...each('GET', T, 'partitions lastMessageId messageid/{time}'), `GET /lookup/v2/topic/${NAME}`],
+  ],
   [topic('produce', 'replicate', 'consume', 'admin'), 401, each('GET', T, 'stats partitioned-stats')],
 
   [topic('consume', 'admin'), 401, [`GET ${T}/subscriptions`, ...each('PUT DELETE', S)]],
@@ -211,6 +215,7 @@ describe('sockets', () => {
     [`/ws/v2/consumer/${name}/s?subscriptionType=Shared&extension=1&native=true`, topic('consume')],
     [`/ws/v2/consumer/${name}/n?subscriptionType=Shared&subscriptionMode=NonDurable`, topic('consume')],
     [`/ws/v2/reader/${name}`, READERS],
+    [`/ws/v2/watcher/${name}`, READERS],
     [`/ws/v2/reader/${name}?extension=1`, READERS],
     ['/ws/v3/consumer/s?subscriptionType=Shared&topics=acme/prod/t', topic('consume')],
     ['/ws/v3/consumer/s?subscriptionType=Shared&topics=acme/prod/t,rival/prod/t', ROOT],
@@ -263,7 +268,11 @@ describe('sockets', () => {
       defaultNumPartitions: 2,
     });
     const { call, token } = api(world, 'namespace-read');
-    await world.connect('/ws/v2/reader/persistent/acme/prod/socket', { token }).catch(() => {});
+    for (const kind of ['reader', 'watcher']) {
+      await expect(
+        world.connect(`/ws/v2/${kind}/persistent/acme/prod/${kind}`, { token }),
+      ).rejects.toMatchObject({ status: 404 });
+    }
     for (const [at, { route }] of ROWS.entries()) {
       const [method, path] = requestFor(route, { topic: `by-${at}-${route.replace(/\W+/g, '-')}` });
       await call(method, `${path}?create=true&checkAllowAutoCreation=true`);
@@ -293,6 +302,7 @@ describe('an open socket stops within a minute', () => {
     const receivers = [
       await open('consumer/persistent/public/default/t/s'),
       await open('reader/persistent/public/default/t'),
+      await open('watcher/persistent/public/default/t'),
       await open('consumer/non-persistent/public/default/t/s'),
       await world.connect('/ws/v3/consumer/p?topicsPattern=persistent://public/default/.*', { token }),
     ];
@@ -301,21 +311,18 @@ describe('an open socket stops within a minute', () => {
     });
     await producer.request({ payload: 'b2s=' });
     await live.request({ payload: 'b2s=' });
-    for (const receiver of receivers) expect(payloads([await receiver.next()])).toEqual(['ok']);
+    const got = (payload: string) =>
+      receivers.map(({ frames }) => JSON.stringify(frames).includes(btoa(payload)));
+    await world.until(() => got('ok').every(Boolean));
 
     await end(world);
     await world.advance(world.settings.timing.policyCacheMs);
     producer.send({ payload: '' });
     await publish(world, 'public/default/t', ['secret'], tokenFor('root'));
-    await live.request({ payload: 'b2s=' });
+    await live.request({ payload: btoa('secret') });
     await world.advance(50_000);
     expect(producer.frames.filter(({ result }) => result === 'ok')).toEqual([]);
-    expect(receivers.map(({ frames }) => frames.filter(({ payload }) => payload !== undefined))).toEqual([
-      [],
-      [],
-      [],
-      [],
-    ]);
+    expect(got('secret')).not.toContain(true);
     expect(await api(world).ok('GET', '/admin/v2/persistent/public/default/t/stats')).toMatchObject({
       msgInCounter: 2,
       subscriptions: { s: { consumers: [] } },
