@@ -99,7 +99,7 @@ export function parseSlot(item: Item): HotSlot {
     startBytes: Number(item.offset),
     sizeBytes: Number(item.size),
     checksum: Number(item.crc),
-    token: String(item.token),
+    token: item.token as string,
     body: item.body instanceof Uint8Array ? item.body : undefined,
   };
 }

@@ -36,7 +36,10 @@ export async function runUpkeep(broker: Broker, partition: Partition): Promise<v
   if (turn === undefined) return;
   // The flag is cleared before anything is read, so whatever changes from here on brings another turn.
   const item = await broker.table.update(headKey(partition), { remove: ['work', 'workAt'] }, EXISTS);
-  if (item === undefined) return void (await broker.table.delete(upkeepKey(partition)));
+  if (item === undefined) {
+    await broker.table.delete(upkeepKey(partition));
+    return;
+  }
   const head = parseHead(item);
   if (item.deleted === true) return purgeTurn(broker, partition, head, turn, timeAt(0.5));
   const topic = await topicById(broker, partition.topicId);

@@ -106,7 +106,10 @@ async function verifyHot(check: Check, fromSlot: number): Promise<number> {
 async function verifyCompacted(check: Check, slot: number): Promise<Progress | undefined> {
   if (check.head.compaction === undefined) return undefined;
   const manifest = await orDamage(fetchManifest(check.broker, check.head.compaction.manifestKey));
-  if (manifest instanceof Damage) return void (await note(check, manifest));
+  if (manifest instanceof Damage) {
+    await note(check, manifest);
+    return undefined;
+  }
   const segment = [...manifest.segments, manifest.merging?.segment].find(
     (each) => each && segmentEnd(each).slot > slot,
   );
