@@ -9,7 +9,8 @@ export interface Address {
 
 export type Query = Record<string, string | number | boolean | undefined>;
 
-export const WAIT_MS = 45_000;
+/** How long anything is waited for. Shorten it to see failures sooner. */
+export const WAIT_MS = Number(process.env.GEMINGA_TEST_WAIT_MS ?? 45_000);
 
 /** Retries until `check` neither throws nor returns false, and returns what it returned. */
 export async function eventually<T>(check: () => T | Promise<T>, timeoutMs = WAIT_MS): Promise<T> {

@@ -1,5 +1,6 @@
 /** The parts of dynalite that we run on our own store. They are internals, so its version is pinned. */
 import { createRequire } from 'node:module';
+import { cacheParses, type Parser } from './parser-cache.ts';
 
 export type Callback<T = unknown> = (error?: Error | null, result?: T) => void;
 export type WireItem = Record<string, Record<string, unknown>>;
@@ -28,6 +29,9 @@ export const db = load('dynalite/db/index.js') as {
   itemSize(item: WireItem): number;
   validationError(message: string): Refusal;
 };
+
+cacheParses(load('dynalite/db/conditionParser.js') as Parser);
+cacheParses(load('dynalite/db/updateParser.js') as Parser);
 
 const validations = load('dynalite/validations/index.js') as {
   checkTypes(body: unknown, types: object): Request;
