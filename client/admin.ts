@@ -81,11 +81,11 @@ export class Admin {
     role: string,
     actions: readonly ('produce' | 'consume' | 'read' | 'admin')[],
   ): Promise<void> {
-    await this.request('POST', `${namespaceRoute(namespace)}/permissions/${segment(role)}`, actions);
+    await this.request('POST', `${namespaceRoute(namespace)}/permissions/${roleSegment(role)}`, actions);
   }
 
   async revokePermission(namespace: string, role: string): Promise<void> {
-    await this.request('DELETE', `${namespaceRoute(namespace)}/permissions/${segment(role)}`);
+    await this.request('DELETE', `${namespaceRoute(namespace)}/permissions/${roleSegment(role)}`);
   }
 
   /** Full names. As in Pulsar, a partitioned topic is listed partition by partition. */
@@ -144,6 +144,16 @@ export function segment(name: string): string {
   // A URL parser would resolve these, and the request would reach the parent.
   if (/^\.{0,2}$/.test(name)) throw invalid(`${JSON.stringify(name)} is not a name.`);
   return encodeURIComponent(checked(() => formEncode(name)));
+}
+
+/** A role may hold `%` and `+`, so the broker decodes it only once. */
+export function roleSegment(role: string): string {
+  if (role.includes('?') || /\p{Cs}/u.test(role) || role.split('/').some((part) => /^\.{0,2}$/.test(part))) {
+    throw invalid(
+      `The role ${JSON.stringify(role)} cannot be part of a path: it has "?", or an empty or dotted part.`,
+    );
+  }
+  return encodeURIComponent(role);
 }
 
 export function namespaceRoute(namespace: string): string {

@@ -101,8 +101,8 @@ export class Endpoint {
       clearTimeout(timer);
       options.signal?.removeEventListener('abort', abort);
     }
-    if (reply.status >= 300) throw fromHttp(reply.status, new TextDecoder().decode(reply.body));
-    return reply;
+    if (reply.status < 300) return reply;
+    throw fromHttp(reply.status, new TextDecoder().decode(reply.body), reply.headers.get('x-geminga-error'));
   }
 
   /** Repeats a read that the broker could not serve, and a write only if it was throttled before it ran. */

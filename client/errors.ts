@@ -76,7 +76,7 @@ const CODE_BY_STATUS: Readonly<Record<number, ErrorCode>> = {
 const MAX_REASON_LENGTH = 2_000;
 
 /** Understands Pulsar's `{reason}`, our `{code, …}`, the gateway's `{message}` and plain text. */
-export function fromHttp(status: number, text: string): GemingaError {
+export function fromHttp(status: number, text: string, codeHeader?: string | null): GemingaError {
   let body: Record<string, unknown> = {};
   try {
     body = Object(JSON.parse(text));
@@ -88,7 +88,7 @@ export function fromHttp(status: number, text: string): GemingaError {
   const fallback = CODE_BY_STATUS[status] ?? (status >= 500 ? 'Unavailable' : 'InvalidRequest');
   return fromBody(
     {
-      code: typeof body.code === 'string' ? body.code : fallback,
+      code: typeof body.code === 'string' ? body.code : (codeHeader ?? fallback),
       message: message || `The broker answered with status ${status}.`,
       retryable: typeof body.retryable === 'boolean' ? body.retryable : undefined,
       retryAfterMs: typeof body.retryAfterMs === 'number' ? body.retryAfterMs : undefined,

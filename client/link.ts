@@ -41,6 +41,8 @@ const HANDSHAKE_TIMEOUT_MS = 30_000;
 const MAX_FIRST_RETRIES = 4;
 // A connection that dies younger than this does not reset the back-off.
 const STABLE_MS = 250;
+// A broker that says hello is up, so long waits would only prolong a spell of cuts.
+const MAX_ATTEMPT_WHEN_ANSWERED = 3;
 const TAKEN_CODES: readonly string[] = ['ConsumerBusy', 'ProducerBusy'];
 
 /** A socket that comes back: each new connection takes over from the last with `replaces`. */
@@ -169,6 +171,7 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
       const welcome = await socket.insist<Welcome>({ type: 'hello' });
       clearTimeout(timer);
       this.#connectionId = welcome.connectionId;
+      this.#attempt = Math.min(this.#attempt, MAX_ATTEMPT_WHEN_ANSWERED);
       await onOpen?.(welcome, socket);
       if (ending) throw ending;
       this.ended.throwIfAborted();

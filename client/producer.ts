@@ -301,9 +301,10 @@ export class Producer<T = string | Uint8Array> {
     const confirmed = this.#confirmed[log] ?? -1;
     const keyed = message.idempotencyKey !== undefined;
     // The broker calls any id at or below its last a duplicate, also one that never reached it.
+    // Under a given name, that last one may be a late frame of the process before this one.
     const known = numberedByCaller
       ? sequenceId > confirmed || sequenceId <= (this.#inherited[log] ?? -1) || this.#stored.has(sequenceId)
-      : result.resent || keyed;
+      : result.resent || keyed || this.#options.name === undefined;
     if (result.duplicate && !known && !(keyed && result.entryId >= 0)) return overtaken(sequenceId);
     this.#confirmed[log] = Math.max(confirmed, sequenceId);
     this.#stored.add(sequenceId);

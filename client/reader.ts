@@ -82,7 +82,7 @@ export class Reader<T = Uint8Array> extends Subscriber<T, Message<T>> {
     this.receiver = new Receiver(context, {
       path: `/ws/v2/reader/${topicPath(topic)}`,
       query: () => ({
-        ...is.startQuery(this.#start, 'reader'),
+        ...is.startQuery(this.#soleBookmark() ?? this.#start, 'reader'),
         readerName,
         readCompacted: options.readCompacted || undefined,
       }),
@@ -125,11 +125,12 @@ export class Reader<T = Uint8Array> extends Subscriber<T, Message<T>> {
   async #resume(welcome: ConsumerWelcomeFrame, socket: Socket): Promise<StatusFrame> {
     this.#resuming = true;
     try {
+      const placedByQuery = this.#soleBookmark() !== undefined;
       this.#partitionByCursor.clear();
       for (const { cursor, partition } of welcome.cursors) {
         this.#partitionByCursor.set(cursor, partition);
         const to = this.#bookmarks.get(partition)?.resumeAt;
-        if (to) await socket.insist({ type: 'seek', to });
+        if (to && !placedByQuery) await socket.insist({ type: 'seek', to });
       }
       const status = this.receiver.feed.observe(await socket.insist<StatusFrame>({ type: 'status' }));
       this.#mark(status);
@@ -137,6 +138,11 @@ export class Reader<T = Uint8Array> extends Subscriber<T, Message<T>> {
     } finally {
       this.#resuming = false;
     }
+  }
+
+  /** Without partitions, the handshake itself can say where to resume. */
+  #soleBookmark(): SeekTarget | undefined {
+    return this.#bookmarks.get(-1)?.resumeAt;
   }
 
   #mark(status: StatusFrame): void {

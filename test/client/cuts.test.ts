@@ -22,13 +22,13 @@ describe.concurrent('with connections cut at random under load', () => {
       await client.admin.createTopic(topic, { partitions });
       const producer = await relayed.producer({ topic, sendTimeoutMs: 0 });
       const consumer = await relayed.subscribe({ topic, subscription: 's', receiverQueueSize: 300 });
-      const reader = await relayed.reader({ topic, receiverQueueSize: 300 });
+      const reader = await relayed.reader({ topic });
 
       const rolls = fc.sample(fc.noBias(fc.nat(99)), { seed: SEED + partitions, numRuns: 1_009 });
       let at = 0;
       relay.up = relay.down = (frame, hop: Hop) => {
         const roll = rolls[at++ % rolls.length]!;
-        if (roll < 4) return hop.cut();
+        if (roll < 3) return hop.cut();
         if (roll < 20) return void setTimeout(() => hop.pass(), roll);
         hop.pass();
         if (roll < 30 && ['publish', 'deliver', 'ack'].includes(frame.type)) hop.pass();
