@@ -57,7 +57,7 @@ export async function cursorStatusOf(
   const { cursor, head, draft } = view;
   const partition = partitionOf(cursor);
   const consumer = draft.consumers.find(({ seat }) => seat.id === memberId);
-  const last = await lastMessage(broker, partition, head);
+  const last = await lastMessage(broker, partition, head, { compacted: consumer?.member.readCompacted });
   const lastId = last && {
     ...idOf(topic, partition, last.slot, last.index - (last.batchIndex ?? 0)),
     batchIndex: last.batchIndex,
