@@ -1,5 +1,6 @@
 import type { Broker } from '../broker.ts';
 import type { Attributes, Condition, Item, Update } from '../ports.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
 import { ABSENT, allOf, anyOf, assertReadable, equals, EXISTS, FORMAT_VERSION } from '../table.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { headKey } from './keys.ts';
@@ -46,6 +47,14 @@ export function tailOf(head: Head): Position {
 /** Puts the partition on the offloader's list. Its next run reads the policies and the cursors afresh. */
 export async function requestUpkeep(broker: Broker, partition: Partition): Promise<void> {
   await updateHead(broker, partition, { setIfAbsent: changed(broker) });
+}
+
+/** Takes the head off the offloader's list, and returns its item, deleted or not. */
+export async function clearChanged(broker: Broker, partition: Partition): Promise<Item | undefined> {
+  // If this write lands late, it must not clear a change that no turn has seen.
+  const seen: Condition = { kind: '<=', name: 'workAt', value: broker.clock.now() + MAX_CLOCK_SKEW_MS };
+  const cleared = await broker.table.update(headKey(partition), { remove: ['work', 'workAt'] }, seen);
+  return cleared ?? broker.table.get(headKey(partition));
 }
 
 /** Takes the next slot. The head's `nextSlot` is the one after it. */

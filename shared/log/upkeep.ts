@@ -3,11 +3,10 @@ import type { Broker } from '../broker.ts';
 import { policiesOf } from '../catalog/policies.ts';
 import { topicById } from '../catalog/topics.ts';
 import { reportFailure } from '../failures.ts';
-import { EXISTS } from '../table.ts';
 import { type Chore, compactLog, enforceLimits, offload, trimLog, type Visit } from './chores.ts';
 import { reportingDamage } from './damage.ts';
-import { parseHead } from './head.ts';
-import { headKey, upkeepKey } from './keys.ts';
+import { clearChanged, parseHead } from './head.ts';
+import { upkeepKey } from './keys.ts';
 import { purgeTurn } from './purge.ts';
 import { addCheckpoint, reclaim, reclaimDueMs } from './reclaim.ts';
 import { recheckDamage } from './repair.ts';
@@ -35,7 +34,7 @@ export async function runUpkeep(broker: Broker, partition: Partition): Promise<v
   const turn = await beginTurn(broker, partition);
   if (turn === undefined) return;
   // The flag is cleared before anything is read, so whatever changes from here on brings another turn.
-  const item = await broker.table.update(headKey(partition), { remove: ['work', 'workAt'] }, EXISTS);
+  const item = await clearChanged(broker, partition);
   if (item === undefined) {
     await broker.table.delete(upkeepKey(partition));
     return;

@@ -98,6 +98,16 @@ describe('offload', () => {
     },
   );
 
+  test('a dead offloader’s late write does not hide a later append from the next one', async () => {
+    const log = await openLog();
+    const run = { crashAt: 2, landsAfterMs: 12 * MINUTE };
+    await log.world.run((broker) => runUpkeep(broker, log.partition), run).catch(() => {});
+    await log.world.advance(11 * MINUTE);
+    await log.appendEach(['a']);
+    await log.world.advance(2 * HOUR);
+    expect(log.objects('segments/')).toHaveLength(1);
+  });
+
   test.each(range(6, 1))('two offloaders at once agree (seed %i)', async (seed) => {
     const log = await openLog({ seed, harsh: true });
     await fill(log);
