@@ -79,7 +79,25 @@ function granting(broker: Broker, call: Call, keep?: boolean): Edit {
 }
 
 function revoking(call: Call): Edit {
-  return (grants) => grants.filter(({ role }) => role !== call.param('role'));
+  const role = call.param('role');
+  return (grants) => grants.filter((grant) => grant.role !== role);
+}
+
+/** A role may hold `/`, so Pulsar's paths for grants on subscriptions would otherwise pass for a role's. */
+function noSubscriptionGrants(): BrokerError {
+  return notSupported('grants on single subscriptions', 'a grant covers every subscription of its topic');
+}
+
+async function grantOnNamespace(broker: Broker, call: Call): Promise<Reply> {
+  if (call.param('role').startsWith('subscription/')) throw noSubscriptionGrants();
+  return editNamespace(broker, call, granting(broker, call));
+}
+
+async function revokeOnNamespace(broker: Broker, call: Call): Promise<Reply> {
+  const role = call.param('role');
+  const { grants } = await requireNamespace(broker, call.namespace);
+  if (role.includes('/') && !grants.some((grant) => grant.role === role)) throw noSubscriptionGrants();
+  return editNamespace(broker, call, revoking(call));
 }
 
 async function editNamespace(broker: Broker, call: Call, edit: Edit): Promise<Reply> {
@@ -132,16 +150,8 @@ export const PERMISSION_ROUTES: readonly Route[] = [
     access: { namespace: ['admin'] },
     handle: async (broker, call) => json(showGrants((await requireNamespace(broker, call.namespace)).grants)),
   },
-  {
-    ...ON_NAMESPACE,
-    method: 'POST',
-    handle: async (broker, call) => editNamespace(broker, call, granting(broker, call)),
-  },
-  {
-    ...ON_NAMESPACE,
-    method: 'DELETE',
-    handle: (broker, call) => editNamespace(broker, call, revoking(call)),
-  },
+  { ...ON_NAMESPACE, method: 'POST', handle: grantOnNamespace },
+  { ...ON_NAMESPACE, method: 'DELETE', handle: revokeOnNamespace },
   {
     method: 'GET',
     path: `${ADMIN_TOPIC}/permissions`,

@@ -34,7 +34,7 @@ async function missingRight(
   const holds = (fresh: boolean): Promise<boolean> =>
     holdsAny(broker, principal, actions, call.namespace, topic, { fresh });
   // Messages flow on cached grants, as they do on a socket. Administration sees a revocation at once.
-  const carriesMessages = /^\/(topics|geminga\/v1\/(publish|payloads))\//.test(path);
+  const carriesMessages = /^\/(topics|geminga\/v1\/(publish|replicate|payloads))\//.test(path);
   if ((carriesMessages && (await holds(false))) || (await holds(true))) return undefined;
   return `${actions.join(' or ')} on ${topic === undefined ? call.namespace : fullName(topic)}`;
 }

@@ -127,8 +127,9 @@ function topicNameOf(params: ReadonlyMap<string, string>): TopicName | undefined
   return topicNameFromParts(domain, params.get('tenant')!, params.get('namespace')!, local);
 }
 
+/** Not what clients send in the course of messaging, which would be a line for each publish. */
 function isAudited({ method, path }: Route): boolean {
-  return method !== 'GET' && !/^\/(topics|geminga\/v1\/publish)\//.test(path);
+  return method !== 'GET' && /^\/(admin|geminga\/v1\/(namespaces|\{domain\}))\//.test(path);
 }
 
 function noSuchRoute(method: string, path: string, segments: readonly string[]): BrokerError {

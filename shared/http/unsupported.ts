@@ -47,13 +47,19 @@ const MISSING: readonly (readonly [why: string, words: string])[] = [
     'stats has exact backlogs, and a reader can start anywhere',
     'analyzeBacklog backlog backlogSize examinemessage',
   ],
+  ['it expires by age only. To pass over messages up to an id, reset the cursor to it', 'expireMessages'],
   ["ask for each partition's internalStats instead", 'partitioned-internalStats'],
 ];
 
 const WHY = new Map(
   MISSING.flatMap(([why, words]) => words.split(/\s+/).map((word) => [word, why] as const)),
 );
-const AFTER_SUBSCRIPTION = new Set(['properties', 'analyzeBacklog', 'replicatedSubscriptionStatus']);
+const AFTER_SUBSCRIPTION = new Set([
+  'properties',
+  'expireMessages',
+  'analyzeBacklog',
+  'replicatedSubscriptionStatus',
+]);
 
 /** For a path that no route takes. */
 export function refuseMissingFeature(segments: readonly string[]): void {

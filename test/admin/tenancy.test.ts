@@ -228,6 +228,9 @@ describe('requests', () => {
     ['POST', `${TOPICS}/t/inactiveTopicPolicies`, 405, /never deletes a topic/],
     ['PUT', `${TOPICS}/t/subscription/s/properties`, 405, /no free-form properties/],
     ['GET', '/admin/v3/functions/public/default', 405, /no functions/],
+    ['POST', `${TOPICS}/t/subscription/s/expireMessages`, 405, /by age only/],
+    ['POST', `${NS}/permissions/subscription/s`, 405, /single subscriptions/],
+    ['DELETE', `${NS}/permissions/s/role`, 405, /single subscriptions/],
     ['GET', '/admin/properties', 405, /v1 admin API/],
     ['GET', '/admin/v2/persistent/public/default/functions/nonsense', 404, /no route/],
     ['PATCH', NS, 405, /takes GET, PUT, DELETE/],
@@ -235,6 +238,15 @@ describe('requests', () => {
   ])('%s %s says why not', (method, path, status, why) =>
     api(createWorld()).refused(status, why, method, path),
   );
+
+  test('a change is logged with its author, and a publish is not', async () => {
+    const world = secureWorld();
+    await api(world).ok('POST', `${NS}/messageTTL`, 5);
+    await api(world).ok('POST', '/topics/persistent/public/default/t', { messages: [{ payload: 'a' }] });
+    expect(world.logs.filter(({ message }) => message === 'Admin change')).toMatchObject([
+      { fields: { method: 'POST', path: `${NS}/messageTTL`, role: 'root' } },
+    ]);
+  });
 
   test('a broken body is refused, and a byte-order mark is not', async () => {
     const post = (body: string | Uint8Array) => createWorld().http('POST', `${NS}/messageTTL`, { body });

@@ -115,6 +115,17 @@ describe('topics', () => {
     expect(new Set(JSON.parse(gunzipSync(reply.bytes).toString())).size).toBe(10_000);
     expect(world.usage.count('table')).toBeLessThan(10);
   });
+
+  test('a list too long for Lambda is refused or compressed, and never cut', async () => {
+    const world = createWorld({ schedules: [] });
+    const long = 'x'.repeat(500);
+    await api(world).ok('PUT', `${TOPICS}/${long}/partitions`, 256);
+    const [item] = world.table.items('cat#topics#');
+    for (let n = 1; n < 50; n++) await world.open().table.put({ ...item!, sk: item!.sk + n });
+    await api(world).refused(412, /Accept-Encoding: gzip/, 'GET', TOPICS);
+    const reply = await world.http('GET', TOPICS, { headers: { 'accept-encoding': 'br, gzip' } });
+    expect(JSON.parse(gunzipSync(reply.bytes).toString())).toHaveLength(50 * 256);
+  });
 });
 
 describe('subscriptions', () => {
