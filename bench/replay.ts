@@ -31,7 +31,8 @@ export async function measureReplay(
     const run = async (phase: Phase): Promise<PhaseFigures> => {
       const args = ['--import', 'tsx', PHASE_SCRIPT, phase, dataDir, String(messages)];
       const { stdout } = await promisify(execFile)(process.execPath, args, { timeout: PHASE_TIMEOUT_MS });
-      return JSON.parse(stdout) as PhaseFigures;
+      // The broker writes its metrics to the same stream.
+      return JSON.parse(stdout.trim().split('\n').at(-1) ?? '') as PhaseFigures;
     };
     try {
       await run('fill');

@@ -17,6 +17,7 @@ async function fill(log: TestLog) {
 describe('offload', () => {
   test('by default, old slots move to a segment and leave the table', async () => {
     const log = await openLog({ harsh: true });
+    await log.world.advance(MINUTE);
     await fill(log);
     const before = await log.read();
     await log.world.advance(50 * MINUTE);
