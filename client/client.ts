@@ -7,6 +7,7 @@ import type { ConnectionEvent } from './link.ts';
 import * as is from './options.ts';
 import { Producer, type ProducerOptions } from './producer.ts';
 import { Reader, type ReaderOptions } from './reader.ts';
+import { Watcher, type WatcherOptions } from './watcher.ts';
 
 export interface ClientOptions extends EndpointOptions {
   /** The broker gives a silent consumer's messages to others after 8/3 of this. 1 to 30. @default 30 */
@@ -64,6 +65,11 @@ export class Client {
 
   reader<T = Uint8Array>(options: ReaderOptions<T>): Promise<Reader<T>> {
     return this.#track((context) => Reader.open(context, options));
+  }
+
+  /** Cheaper than a reader where many follow one topic live, as pages do. */
+  watch<T = Uint8Array>(options: WatcherOptions<T>): Promise<Watcher<T>> {
+    return this.#track((context) => Watcher.open(context, options));
   }
 
   /** Closes everything that it opened, which flushes messages and acks. */

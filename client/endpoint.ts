@@ -105,6 +105,18 @@ export class Endpoint {
     throw fromHttp(reply.status, new TextDecoder().decode(reply.body), reply.headers.get('x-geminga-error'));
   }
 
+  /** Keeps trying for as long as a connection would. */
+  async download(path: string, signal: AbortSignal): Promise<Uint8Array> {
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return (await this.send('GET', path, undefined, { signal })).body;
+      } catch (error) {
+        if (signal.aborted || !(error instanceof GemingaError && this.mayRetry(error))) throw error;
+        await pause(backoffMs(attempt, error.retryAfterMs), signal);
+      }
+    }
+  }
+
   /** Repeats a read that the broker could not serve, and a write only if it was throttled before it ran. */
   async request(
     method: string,

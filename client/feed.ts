@@ -16,7 +16,7 @@ import { DEFAULT_HEARTBEAT_SECONDS, DEFAULT_REPLY_TIMEOUT_MS, Link, type LinkOpt
 import { Sequencer } from './sequencer.ts';
 import { Settler } from './settler.ts';
 import type { Reply, Socket } from './socket.ts';
-import { backoffMs, ignore, pause, settlesWithin } from './waiting.ts';
+import { ignore, settlesWithin } from './waiting.ts';
 
 /** The cursor that a run of deliveries came from. `cursor` is empty on a non-persistent topic. */
 export interface Source extends CursorRef {
@@ -152,16 +152,7 @@ export class Feed {
 
   /** The payload, fetched over HTTP if it was too large for a frame. */
   async payloadOf({ message, payloadPath }: Delivery): Promise<Uint8Array> {
-    if (payloadPath === undefined) return message.payload;
-    for (let attempt = 0; ; attempt++) {
-      try {
-        return (await this.#endpoint.send('GET', payloadPath, undefined, { signal: this.ended })).body;
-      } catch (cause) {
-        const error = asGemingaError(cause);
-        if (this.ended.aborted || !this.#endpoint.mayRetry(error)) throw error;
-        await pause(backoffMs(attempt, error.retryAfterMs), this.ended);
-      }
-    }
+    return payloadPath === undefined ? message.payload : this.#endpoint.download(payloadPath, this.ended);
   }
 
   /** Waits a while for acks to be confirmed, and throws if they were not. It closes either way. */

@@ -11,3 +11,4 @@ export type { Producer, ProducerOptions, Receipt, SendOptions } from './producer
 export type { Reader, ReaderOptions } from './reader.ts';
 export type { Schema } from './schema.ts';
 export type { ReceiveOptions } from './subscriber.ts';
+export type { Watcher, WatcherOptions } from './watcher.ts';

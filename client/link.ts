@@ -1,4 +1,3 @@
-import type { ConsumerWelcomeFrame, ProducerWelcomeFrame } from '../shared/wire/extension.ts';
 import type { Endpoint, Query } from './endpoint.ts';
 import { asGemingaError, closed, GemingaError } from './errors.ts';
 import { Socket, type Reply, type Request } from './socket.ts';
@@ -23,6 +22,10 @@ export interface LinkOptions<Welcome> extends LinkSettings {
   readonly path: string;
   /** Asked again for each connection. */
   readonly query: () => Query;
+  /** The type of the frame that the broker sends first, unasked. Without it, the link says hello. */
+  readonly greeting?: Reply['type'];
+  /** Holds back each attempt to connect. */
+  readonly beforeConnect?: () => Promise<void>;
   /** Runs before requests may use the connection. If it throws, so has the attempt to connect. */
   readonly onOpen?: (welcome: Welcome, socket: Socket) => void | Promise<void>;
   /** These may come before `onOpen`. */
@@ -46,7 +49,7 @@ const MAX_ATTEMPT_WHEN_ANSWERED = 3;
 const TAKEN_CODES: readonly string[] = ['ConsumerBusy', 'ProducerBusy'];
 
 /** A socket that comes back: each new connection takes over from the last with `replaces`. */
-export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
+export class Link<Welcome extends Reply> {
   readonly #endpoint: Endpoint;
   readonly #options: LinkOptions<Welcome>;
   readonly #stop = new AbortController();
@@ -147,16 +150,28 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
   }
 
   async #connect(): Promise<Welcome> {
-    const { path, query, onOpen, onFrame, heartbeatSeconds, replyTimeoutMs } = this.#options;
+    const { path, query, greeting, beforeConnect, onOpen, onFrame, heartbeatSeconds, replyTimeoutMs } =
+      this.#options;
+    if (beforeConnect) {
+      void this.#outgoing?.close();
+      await beforeConnect();
+    }
     const token = await this.#endpoint.token();
     this.ended.throwIfAborted();
     const outgoing = this.#outgoing;
     let ending: GemingaError | undefined;
+    const greeted = deferred<Welcome>();
     const socket = new Socket({
       heartbeatMs: (heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS) * 1_000,
       replyTimeoutMs: replyTimeoutMs ?? DEFAULT_REPLY_TIMEOUT_MS,
-      onFrame: (frame) => onFrame?.(frame),
-      onEnd: (error) => this.#down((ending = error)),
+      onFrame: (frame) => {
+        if (frame.type === greeting) greeted.resolve(frame as Welcome);
+        onFrame?.(frame);
+      },
+      onEnd: (error) => {
+        greeted.reject((ending = error));
+        this.#down(error);
+      },
     });
     this.#socket = socket;
     const timer = setTimeout(() => {
@@ -168,9 +183,11 @@ export class Link<Welcome extends ProducerWelcomeFrame | ConsumerWelcomeFrame> {
       const parameters = { ...query(), extension: 1, replaces: this.#connectionId };
       await socket.connect(this.#endpoint.socketAddress(path, parameters), token);
       this.#wasAdmitted = true;
-      const welcome = await socket.insist<Welcome>({ type: 'hello' });
+      const welcome = await (greeting
+        ? abortable(greeted.promise, this.ended)
+        : socket.insist<Welcome>({ type: 'hello' }));
       clearTimeout(timer);
-      this.#connectionId = welcome.connectionId;
+      if (welcome.type === 'welcome') this.#connectionId = welcome.connectionId;
       this.#attempt = Math.min(this.#attempt, MAX_ATTEMPT_WHEN_ANSWERED);
       await onOpen?.(welcome, socket);
       if (ending) throw ending;

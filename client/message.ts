@@ -52,7 +52,14 @@ export class Message<T = Uint8Array> {
   #decoded?: { readonly value: T };
 
   /** @internal */
-  constructor({ source, delivery, payload }: Item, decode: Decode<T>) {
+  constructor(
+    {
+      source,
+      delivery,
+      payload,
+    }: Pick<Item, 'delivery' | 'payload'> & { source: Pick<Source, 'topic' | 'partition'> },
+    decode: Decode<T>,
+  ) {
     const { message } = delivery;
     this.topic = source.topic;
     this.partition = source.partition;

@@ -4,11 +4,12 @@ import type {
   ProducerReply,
   ProducerRequest,
 } from '../shared/wire/extension.ts';
+import type { WatcherFrame } from '../shared/wire/watch.ts';
 import { closed, fromBody, GemingaError, asGemingaError } from './errors.ts';
 import { dial, type Wire } from './platform.ts';
 import { backoffMs, deferred, pause, settlesWithin, type Deferred } from './waiting.ts';
 
-export type Reply = ProducerReply | ConsumerReply;
+export type Reply = ProducerReply | ConsumerReply | WatcherFrame;
 type WithoutContext<Frame> = Frame extends unknown ? Omit<Frame, 'context'> : never;
 export type Request = WithoutContext<ProducerRequest | ConsumerRequest>;
 

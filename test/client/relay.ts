@@ -25,6 +25,7 @@ export async function startRelay(brokerUrl: string) {
     connections: 0,
     /** Everything that clients have sent, with its size. */
     sent: [] as any[],
+    open: () => sockets.clients.size,
     cut: () => cuts.forEach((cut) => cut()),
     async close() {
       relay.cut();
