@@ -24,6 +24,7 @@ export interface EncryptionKey {
 export interface EntryMetadata extends Header {
   producerName?: string;
   publishTimeMs?: number;
+  replicatedFrom?: string;
   replicateTo: string[];
   codec: Codec;
   uncompressedBytes: number;
@@ -39,6 +40,8 @@ export interface EntryMetadata extends Header {
 
 const VARINT = 0;
 const BYTES = 2;
+/** Without groups. Clients drop the connection on metadata that they cannot parse, each time that it comes. */
+const WIRE_TYPES = [VARINT, 1, BYTES, 5];
 
 /** A reader for each field, by its tag. A field of another wire type has another tag, and is skipped. */
 type Fields<T> = Record<number, (into: T, reader: Reader) => unknown>;
@@ -50,6 +53,8 @@ function read<T>(bytes: Uint8Array, fields: Fields<T>, into: T): T {
     const next = reader.uint32();
     const field = fields[next];
     if (field) field(into, reader);
+    else if (next < tag(1, VARINT) || !WIRE_TYPES.includes(next & 7))
+      throw new RangeError(`${next} is not a field's tag`);
     else reader.skipType(next & 7);
   }
   return into;
@@ -63,17 +68,28 @@ function integer(reader: Reader): number {
 const DECODER = new TextDecoder('utf-8', { ignoreBOM: true });
 const text = (reader: Reader): string => DECODER.decode(reader.bytes());
 
-const PAIR: Fields<[string, string]> = {
-  [tag(1, BYTES)]: (pair, r) => (pair[0] = text(r)),
-  [tag(2, BYTES)]: (pair, r) => (pair[1] = text(r)),
+const PAIR: Fields<{ key?: string; value?: string }> = {
+  [tag(1, BYTES)]: (pair, r) => (pair.key = text(r)),
+  [tag(2, BYTES)]: (pair, r) => (pair.value = text(r)),
 };
-const pair = (reader: Reader): [string, string] => read(reader.bytes(), PAIR, ['', '']);
 
-const ENCRYPTION_KEY: Fields<EncryptionKey> = {
+function pair(reader: Reader): [string, string] {
+  const { key, value } = read(reader.bytes(), PAIR, {});
+  if (key === undefined || value === undefined) throw new RangeError('a property lacks its name or value');
+  return [key, value];
+}
+
+const ENCRYPTION_KEY: Fields<Partial<EncryptionKey> & { metadata: Pairs }> = {
   [tag(1, BYTES)]: (key, r) => (key.name = text(r)),
   [tag(2, BYTES)]: (key, r) => (key.value = r.bytes()),
   [tag(3, BYTES)]: (key, r) => key.metadata.push(pair(r)),
 };
+
+function encryptionKey(reader: Reader): EncryptionKey {
+  const { name, value, metadata } = read(reader.bytes(), ENCRYPTION_KEY, { metadata: [] });
+  if (name === undefined || !value) throw new RangeError('an encryption key lacks its name or value');
+  return { name, value, metadata };
+}
 
 function codec(reader: Reader): Codec {
   const number = reader.uint32();
@@ -89,16 +105,14 @@ const ENTRY: Fields<EntryFields> = {
   [tag(2, VARINT)]: (m, r) => (m.sequenceId = integer(r)),
   [tag(3, VARINT)]: (m, r) => (m.publishTimeMs = integer(r)),
   [tag(4, BYTES)]: (m, r) => m.properties.push(pair(r)),
+  [tag(5, BYTES)]: (m, r) => (m.replicatedFrom = text(r)),
   [tag(6, BYTES)]: (m, r) => (m.key = text(r)),
   [tag(7, BYTES)]: (m, r) => m.replicateTo.push(text(r)),
   [tag(8, VARINT)]: (m, r) => (m.codec = codec(r)),
   [tag(9, VARINT)]: (m, r) => (m.uncompressedBytes = r.uint32()),
   [tag(11, VARINT)]: (m, r) => (m.batchSize = r.int32()),
   [tag(12, VARINT)]: (m, r) => (m.eventTimeMs = integer(r)),
-  [tag(13, BYTES)]: (m, r) =>
-    m.encryptionKeys.push(
-      read(r.bytes(), ENCRYPTION_KEY, { name: '', value: new Uint8Array(), metadata: [] }),
-    ),
+  [tag(13, BYTES)]: (m, r) => m.encryptionKeys.push(encryptionKey(r)),
   [tag(14, BYTES)]: (m, r) => (m.encryptionAlgorithm = text(r)),
   [tag(15, BYTES)]: (m, r) => (m.encryptionParam = r.bytes()),
   [tag(16, BYTES)]: (m, r) => (m.schemaVersion = r.bytes()),

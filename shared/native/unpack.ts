@@ -147,6 +147,7 @@ export function checkNative({ native, payload }: Message): void {
   try {
     const metadata = readEntryMetadata(native.metadata);
     checkShape(native, metadata);
+    if (metadata.replicatedFrom !== undefined) throw new RangeError('only replication may give it an origin');
     open(metadata, payload);
   } catch (cause) {
     const reason = (cause as Error).message;

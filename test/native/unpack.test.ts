@@ -15,6 +15,9 @@ function stored(content, fields: any = {}, native = {}) {
   return { payload, producerName: 'test', native: { metadata, batchSize, ...native } };
 }
 
+const withMetadata = (more) =>
+  stored('x', {}, { metadata: Buffer.from([...entryOf('x').metadata, ...more]) });
+
 describe('unpacking', () => {
   test.each(CODECS)('a %s batch gives each message with its own key, properties and time', (codec) => {
     const properties = JSON.parse('{"__proto__":"x","é":"\\ufeff注文"}');
@@ -85,6 +88,10 @@ describe('an entry that lies', () => {
       'chunk 2 of 2',
       stored('x', { uuid: 'u', chunkId: 2, chunkCount: 2 }, { chunk: { uuid: 'u', number: 2, count: 2 } }),
     ],
+    ['an origin', stored('x', { replicatedFrom: 'east' })],
+    ['lacks its name or value', withMetadata([0x22, 3, 0x0a, 1, 0x61])],
+    ['lacks its name or value', withMetadata([0x6a, 0])],
+    ["not a field's tag", withMetadata([0, 0])],
     ['compression type 9', stored('x', { compression: 9 })],
     ['larger than 16384', stored([{ payload: '', key: 'k'.repeat(20_000) }])],
   ])('is refused: %s', (reason, message) => {

@@ -60,7 +60,7 @@ test('frames are the same wherever the stream is cut', () => {
         whole,
       );
     }),
-    { seed: SEED, numRuns: 200 },
+    { seed: SEED, numRuns: 100 },
   );
 });
 

@@ -18,9 +18,10 @@ def drain(reader):
     return data(messages)
 
 
-def compact(topic):
-    admin("PUT", f"{topic}/compaction")
-    eventually(lambda: admin("GET", f"{topic}/compaction")["status"] == "SUCCESS")
+def compact(client, topic):
+    for partition in client.get_topic_partitions(topic):
+        admin("PUT", f"{partition}/compaction")
+        eventually(lambda: admin("GET", f"{partition}/compaction")["status"] == "SUCCESS")
 
 
 @batching
@@ -99,7 +100,7 @@ def test_compacted_reads(client, topic, options):
     for key, value in [("a", b"a1"), ("b", b"b1"), ("a", b"a2"), ("c", b"c1"), ("c", b"")]:
         producer.send_async(value, None, partition_key=key)
     producer.flush()
-    compact(topic)
+    compact(client, topic)
     assert sorted(drain(client.create_reader(topic, MessageId.earliest, is_read_compacted=True))) == [b"a2", b"b1"]
     consumer = client.subscribe(topic, "s", initial_position=EARLIEST, is_read_compacted=True)
     assert sorted(data(take(consumer, 2))) == [b"a2", b"b1"]
@@ -110,7 +111,7 @@ def test_a_table_view(client, topic):
     producer = client.create_producer(topic, schema=StringSchema())
     for key, value in [("a", "1"), ("b", "2"), ("a", "3"), ("b", "")]:
         producer.send(value, partition_key=key)
-    compact(topic)
+    compact(client, topic)
     view = client.create_table_view(topic, schema=StringSchema())
     assert (len(view), view.get("a")) == (1, "3")
     producer.send("4", partition_key="c")
