@@ -31,7 +31,8 @@ export async function startEdge(originFor: (path: string) => Origin): Promise<Ed
     return { url: new URL(url), path: new URL(url).pathname.replace(/\/$/, '') + rewritten };
   };
 
-  const server = createServer((request, response) => {
+  // With no idle limit it never closes a connection just as a client reuses it.
+  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const { url, path } = targetOf(request);
     const options = {
       method: request.method,

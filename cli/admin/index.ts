@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { Command } from 'commander';
 import { register as registerSchemas } from '../commands/schemas.ts';
 import { withConnection } from '../connection.ts';
 import { withExamples } from '../output.ts';
@@ -25,10 +25,22 @@ export function register(program: Command): void {
 function addWords(parent: Command): void {
   for (const { word, summary, commands } of GROUPS) {
     const group = withConnection(parent.command(word).description(summary));
-    for (const command of commands) addCommand(group, command, word);
-    addUnsupported(group, word === TOPIC_POLICIES.word ? TOPICS.word : word);
+    beforeUse(group, () => {
+      for (const command of commands) addCommand(group, command, word);
+      addUnsupported(group, word === TOPIC_POLICIES.word ? TOPICS.word : word);
+    });
   }
   addCommand(parent, VERIFY);
   registerTokens(parent);
   addUnsupported(parent, '');
+}
+
+/** There are hundreds of these commands, and making them all would slow the start of every other. */
+function beforeUse(group: Command, fill: () => void): void {
+  const filled = (): Command => {
+    if (group.commands.length === 0) fill();
+    return group;
+  };
+  group.parseOptions = (args) => Command.prototype.parseOptions.call(filled(), args);
+  group.helpInformation = (context) => Command.prototype.helpInformation.call(filled(), context);
 }

@@ -1,4 +1,4 @@
-import { namespaceRoute, topicRoute } from '../../client/admin.ts';
+import { namespaceRoute, roleSegment, topicRoute } from '../../client/admin.ts';
 import { fullName, namespaceOf, parseTopicName, quote } from '../../shared/wire/names.ts';
 import { UsageError } from '../errors.ts';
 import { printJson, printTable } from '../output.ts';
@@ -67,12 +67,6 @@ export function permissionCommands(level: Level): Spec[] {
       },
     }),
   ];
-}
-
-/** Unlike other names, a role is encoded once. One that the path would change must not reach another role. */
-function roleSegment(role: string): string {
-  if (/^\.{0,2}$|\?/.test(role)) throw new UsageError(`A URL cannot carry the role ${quote(role)}.`);
-  return encodeURIComponent(role);
 }
 
 /** Every name is checked before any grant is made, and none can widen to more than was asked. */

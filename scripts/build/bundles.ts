@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { build, type BuildOptions, type Plugin } from 'esbuild';
@@ -6,13 +5,11 @@ import { all } from '../../shared/concurrency.ts';
 import { ROOT } from './root.ts';
 
 /** What the package exports: `geminga/NAME` is `dist/NAME/index.js` and `index.cjs`. */
-export const LIBRARIES: Readonly<Record<string, string>> = Object.fromEntries(
-  Object.entries({
-    client: 'client/index.ts',
-    schemas: 'client/schemas/index.ts',
-    cdk: 'infra/cdk/index.ts',
-  }).filter(([, entry]) => existsSync(join(ROOT, entry))),
-);
+export const LIBRARIES: Readonly<Record<string, string>> = {
+  client: 'client/index.ts',
+  schemas: 'client/schemas/index.ts',
+  cdk: 'infra/cdk/index.ts',
+};
 
 const NODE: BuildOptions = {
   absWorkingDir: ROOT,
@@ -47,7 +44,11 @@ export async function bundleLibraries(out: string): Promise<void> {
     build({ ...esm, entryPoints: cdk }),
     build({
       ...common,
-      entryPoints,
+      entryPoints: [
+        ...entryPoints,
+        ...Object.entries(ERROR_MODULES).map(([file, out]) => ({ in: file, out })),
+      ],
+      plugins: [sharingErrors],
       format: 'cjs',
       outExtension: { '.js': '.cjs' },
       // The rest are copied in: some are ES modules only, which Jest and ts-node cannot require.
@@ -59,6 +60,24 @@ export async function bundleLibraries(out: string): Promise<void> {
     }),
   ]);
 }
+
+/** esbuild cannot split CommonJS, and with a copy of these in each library `instanceof` would fail across them. */
+const ERROR_MODULES: Readonly<Record<string, string>> = {
+  'client/errors.ts': 'chunks/client-errors',
+  'shared/wire/errors.ts': 'chunks/wire-errors',
+};
+
+const sharingErrors: Plugin = {
+  name: 'sharing-errors',
+  setup(plugin) {
+    plugin.onResolve({ filter: /\/errors\.ts$/ }, ({ kind, path, resolveDir }) => {
+      const shared = Object.entries(ERROR_MODULES).find(
+        ([file]) => join(ROOT, file) === join(resolveDir, path),
+      );
+      return shared && kind !== 'entry-point' ? { path: `../${shared[1]}.cjs`, external: true } : undefined;
+    });
+  },
+};
 
 /** One file with no import, for a bundler or a `<script type="module">`. */
 export async function bundleBrowser(out: string): Promise<void> {

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -15,7 +16,7 @@ let client: Client;
 const { run, json } = cliFor(() => broker.url);
 
 beforeAll(async () => {
-  broker = await startBroker();
+  broker = await startBroker({ logSink: () => {} });
   client = new Client({ url: broker.url });
 });
 afterAll(async () => {
@@ -87,7 +88,7 @@ test('--topics grants the topics named, or the namespace, and never more than wa
   expect(await json('namespaces permissions public/default')).toEqual({});
   expect(await json('topics permissions x')).toEqual({ 'a+b/c@d%': ['produce'] });
   await json('topics revoke-permission y -r a+b/c@d%');
-  expect((await run('topics grant-permission y -r c?d -a admin')).code).toBe(2);
+  expect((await run('topics grant-permission y -r c?d -a admin')).stderr).toContain('"c?d"');
   expect((await run('topics permissions y --output table')).stdout).toBe('ROLE  ACTIONS\nc     read\n');
 });
 
@@ -264,6 +265,8 @@ describe('the words themselves', () => {
   test("every command's example parses, and each flag reaches the key that its code reads", () => {
     const program = buildProgram();
     for (const group of GROUPS) {
+      const help = program.commands.find((each) => each.name() === group.word)!.helpInformation();
+      for (const { word } of group.commands) expect(help).toContain(word);
       for (const { word, flags = {}, example = '', argument } of group.commands) {
         const command = program.commands
           .find((each) => each.name() === group.word)!
@@ -278,6 +281,12 @@ describe('the words themselves', () => {
           expect(!flag.required || key in command.opts(), word).toBe(true);
       }
     }
+  });
+
+  test('the docs name every command', () => {
+    const docs = readFileSync(new URL('../../docs/admin-cli.md', import.meta.url), 'utf8');
+    const words = GROUPS.flatMap(({ commands }) => commands.map(({ word }) => word));
+    expect(words.filter((word) => !docs.includes(word.replace(/^(get|set|remove)-/, '')))).toEqual([]);
   });
 
   test('schemas are there after `admin` too', async () => {

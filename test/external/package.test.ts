@@ -93,8 +93,10 @@ describe.each([
   });
 
   test('`npx geminga dev` runs the walkthrough, and the client works from both module systems', async () => {
-    expect(existsSync(join(folder, 'node_modules/aws-cdk-lib'))).toBe(false);
-    const args = ['--no', 'geminga', 'dev', '--port', '0', '--binary-port', 'off'];
+    expect
+      .soft(existsSync(join(folder, 'node_modules/aws-cdk-lib')), 'CDK is only for those who ask')
+      .toBe(false);
+    const args = ['--no', '--', 'geminga', 'dev', '--port', '0', '--binary-port', 'off'];
     // A group of its own, since npx does not pass a signal on.
     const broker = spawn('npx', args, { cwd: folder, env, detached: true });
     const closed = once(broker, 'close');
@@ -108,18 +110,23 @@ describe.each([
     await expect.poll(() => output, { timeout: 60_000 }).toMatch(ADDRESS);
     const url = ADDRESS.exec(output)![0];
 
-    const geminga = (line: string) => run(folder, 'npx', '--no', 'geminga', ...line.split(' '), '--url', url);
+    const geminga = (line: string) =>
+      run(folder, 'npx', '--no', '--', 'geminga', ...line.split(' '), '--url', url);
     await geminga(`produce ${TOPIC} -m Task-1 -m Task-2 -m Task-3`);
     const printed = await geminga(`consume ${TOPIC} -s tasks-subscription -n 3 -p Earliest -t Shared`);
     expect(printed.match(/Task-\d/g)).toEqual(['Task-1', 'Task-2', 'Task-3']);
 
     const send = `
+      try { avro('{'); process.exit(1); } catch (error) { if (!(error instanceof GemingaError)) throw error; }
       const client = new Client({ url: '${url}' });
       client.producer({ topic: '${TOPIC}' }).then((producer) => producer.send(process.argv[2])).then(() => client.close());`;
-    await write('send.mjs', `import { Client } from 'geminga/client'; import 'geminga/schemas';${send}`);
+    await write(
+      'send.mjs',
+      `import { Client, GemingaError } from 'geminga/client'; import { avro } from 'geminga/schemas';${send}`,
+    );
     await write(
       'send.cjs',
-      `const { Client } = require('geminga/client'); require('geminga/schemas');${send}`,
+      `const { Client, GemingaError } = require('geminga/client'); const { avro } = require('geminga/schemas');${send}`,
     );
     await run(folder, 'node', 'send.mjs', 'Task-4');
     // As Jest and older tools load it.
