@@ -7,12 +7,12 @@ import type { simulate } from './simulate.ts';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 
-/** Replaces text that occurs exactly once in a file. Runs of white space match each other. */
+/** Replaces text that occurs exactly once in a file. White space and commas do not count, so formatting may change. */
 export type Patch = readonly [file: string, before: string, after: string];
 
 export function applyPatch(source: string, [file, before, after]: Patch): string {
-  const words = before.trim().split(/\s+/);
-  const pattern = new RegExp(words.map((word) => word.replaceAll(/[^\w]/g, '\\$&')).join('\\s+'), 'g');
+  const tokens = before.match(/\w+|\S/g)!.map((token) => token.replace(/^\W$/, '\\$&'));
+  const pattern = new RegExp(tokens.join('[\\s,]*').replaceAll('\\,[\\s,]*', ''), 'g');
   const count = source.match(pattern)?.length ?? 0;
   if (count !== 1) throw new Error(`A patch no longer applies: ${file} has ${count} of "${before}"`);
   return source.replace(pattern, () => after);
@@ -33,6 +33,7 @@ export async function buildSimulator(patches: readonly Patch[] = []): Promise<ty
       bundle: true,
       format: 'esm',
       platform: 'node',
+      mainFields: ['module', 'main'],
       logLevel: 'silent',
       banner: {
         js: `import { createRequire as requireAt } from 'node:module'; const require = requireAt(${JSON.stringify(ROOT)});`,

@@ -69,7 +69,7 @@ export function drawFault(dice: Dice, weather: Weather, call: Call, invocationMs
         [dice.pick(['beforeMs', 'afterMs'])]: dice.spread(invocationMs / 100, invocationMs * 1.2),
       };
     case 'late': {
-      const landsAfterMs = dice.spread(invocationMs / 200, invocationMs * 10);
+      const landsAfterMs = dice.chance(0.4) ? dice.spread(5, 200) : dice.spread(200, invocationMs * 10);
       return {
         kind: dice.pick(resent ? (['crash', 'fail', 'echo'] as const) : (['crash', 'fail'] as const)),
         landsAfterMs,

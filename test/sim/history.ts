@@ -69,11 +69,15 @@ export type Target =
   | { readonly kind: 'time'; readonly timeMs: number }
   | { readonly kind: 'place'; readonly place: Place; readonly inclusive: boolean };
 
-/** A subscription's creation, or a seek. It took effect, perhaps more than once, between the two times. */
-export interface Move {
-  readonly to: Target;
+/** A request took effect, perhaps more than once, between these times. */
+export interface Period {
   readonly askedAtMs: number;
   doneAtMs?: number;
+}
+
+/** A subscription's creation, or a seek. */
+export interface Move extends Period {
+  readonly to: Target;
   /** What the reply said, if it said. */
   trimmed?: boolean;
   epochs?: ReadonlyMap<number, number>;
@@ -97,8 +101,9 @@ export interface Subscribed {
 export interface LogFacts {
   /** Retention lets acknowledged messages go. */
   trims?: boolean;
-  /** Between these times the topic was deleted. Its name may have been used again. */
-  deletion?: { readonly askedAtMs: number; doneAtMs?: number };
+  readonly termination?: Period;
+  /** Its name may have been used again. */
+  readonly deletion?: Period;
 }
 
 export class History {

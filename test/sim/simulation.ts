@@ -7,7 +7,7 @@ import { describeCall } from './trace.ts';
 
 // Far beyond every timeout, back-off and sweep, so that only a real stall gets here.
 const PATIENCE_MS = 40 * 60_000;
-const MAX_CALLS = 300_000;
+const MAX_CALLS = 40_000;
 
 /** One seed's world, its faults, and the record of what its clients saw. */
 export class Simulation {
@@ -136,7 +136,7 @@ export class Simulation {
     await this.sleep(ms);
     this.stormy = false;
     this.note('simulator', 'faults stop');
-    this.spawn(this.quiet().then(() => this.#whenCalm.splice(0).forEach((task) => task())));
+    this.spawn(this.quiet().then(() => this.#whenCalm.forEach((task) => task())));
   }
 
   whenCalm(task: () => void): void {

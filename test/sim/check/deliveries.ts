@@ -37,6 +37,8 @@ function* checkExclusive(
 ): Generator<Violation> {
   if (type !== 'Exclusive') return;
   for (const [at, first] of connections.entries()) {
+    // One that lets its ack timeout pass in silence may be replaced.
+    if (first.ackTimeoutMs) continue;
     for (const second of connections.slice(at + 1)) {
       const bothOpen = (first.end?.atMs ?? Infinity) > second.openedAtMs + SLACK_MS;
       const got = (each: Connection): Received[] =>
@@ -55,7 +57,11 @@ function failuresBy(subscription: Subscribed, deliveries: readonly Received[], a
   const { connections } = subscription;
   if (connections.some((each) => each.ackTimeoutMs)) return Infinity;
   const nacks = deliveries.filter((each) => firstAnswerMs([each], 'nack') <= atMs).length;
-  return nacks + connections.filter(({ end }) => end && !end.clean && end.atMs <= atMs + SLACK_MS).length;
+  return nacks + crashesBy(subscription, atMs);
+}
+
+function crashesBy({ connections }: Subscribed, atMs: number): number {
+  return connections.filter(({ end }) => end && !end.clean && end.atMs <= atMs + SLACK_MS).length;
 }
 
 function* checkCounts(
@@ -66,7 +72,9 @@ function* checkCounts(
   const { label, deadLetters } = subscription;
   const all = subscription.received.filter((each) => each.name === deliveries[0]!.name);
   for (const { name, atMs, redeliveryCount } of deliveries) {
-    const most = Math.min(failuresBy(subscription, all, atMs), deadLetters?.maxRedeliverCount ?? Infinity);
+    // A crash is counted against all that the consumer held, but makes a dead letter only of one held alone.
+    const limit = (deadLetters?.maxRedeliverCount ?? Infinity) + crashesBy(subscription, atMs);
+    const most = Math.min(failuresBy(subscription, all, atMs), limit);
     if (redeliveryCount > most && !expelsBlindly(history, subscription)) {
       yield {
         promise: 'redelivery count',
@@ -160,11 +168,15 @@ function* checkFlow(
       const total = permits.findLast((each) => each.atMs <= atMs)?.total ?? 0;
       if (at >= total)
         yield { promise: 'permits', detail: `${label} got ${name} with all ${total} permits used` };
-    } else if (!ackTimeoutMs && subscription.type !== 'Failover' && subscription.connections.length === 1) {
-      const held = received.slice(0, at + 1).filter((each) => firstAnswerMs([each]) >= atMs).length;
-      const settling = received.slice(0, at).filter((each) => firstAnswerMs([each]) === atMs).length;
-      if (held - settling > most)
-        yield { promise: 'window', detail: `${label} held ${held} messages with ${name}` };
+    } else if (
+      at >= most &&
+      !ackTimeoutMs &&
+      subscription.type !== 'Failover' &&
+      subscription.connections.length === 1
+    ) {
+      const held =
+        1 + received.slice(0, at).filter(({ answers }) => (answers[0]?.atMs ?? Infinity) > atMs).length;
+      if (held > most) yield { promise: 'window', detail: `${label} held ${held} messages with ${name}` };
     }
   }
 }

@@ -54,7 +54,12 @@ export function* checkLogs(history: History, logs: Logs): Generator<Violation> {
     const deadLetters = history.subscriptions.some((each) => each.deadLetters?.log === log);
     // A dead letter is published and then acknowledged, so a fault between the two repeats it.
     if (!deadLetters || !history.faulty) yield* checkOneCopy(log, stored);
-    const deletion = history.logs.get(log)?.deletion;
+    const { deletion, termination } = history.logs.get(log) ?? {};
+    for (const { message } of stored.filter(
+      (each) => each.message.sentAtMs > (termination?.doneAtMs ?? Infinity),
+    )) {
+      yield { promise: 'terminated', detail: `${log} took ${message.name} after it was terminated` };
+    }
     for (const partition of groupBy(stored, (each) => each.partition).values()) {
       if (!deletion) yield* checkIndexes(log, partition);
       yield* checkPublishOrder(log, partition);

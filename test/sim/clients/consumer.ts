@@ -45,9 +45,10 @@ interface Link {
 /** One application. It reconnects until it is stopped; a reader has only one connection. */
 export class Consumer {
   readonly plan: ConsumerPlan;
+  readonly label: string;
   readonly #sim: Simulation;
   readonly #source: Source;
-  readonly #label: string;
+
   readonly #cursors = new Map<number, string>();
   #link?: Link;
   #stopped = false;
@@ -58,7 +59,7 @@ export class Consumer {
     this.plan = plan;
     this.#sim = sim;
     this.#source = source;
-    this.#label = sim.nameFor(`${source.record.label}.c`);
+    this.label = sim.nameFor(`${source.record.label}.c`);
     this.ended = this.#run();
     sim.spawn(this.ended);
     // A plain client cannot know that its ack was lost. It is told here, and starts afresh.
@@ -85,7 +86,7 @@ export class Consumer {
   }
 
   seek(move: Move, timeoutMs: number): Promise<boolean> {
-    return this.#link?.line.open ? this.#link.protocol.seek(move, timeoutMs) : Promise.resolve(false);
+    return this.#link?.protocol.seek?.(move, timeoutMs) ?? Promise.resolve(false);
   }
 
   async #run(): Promise<void> {
@@ -113,7 +114,7 @@ export class Consumer {
       pullMode: plan.pull,
       heartbeatSeconds: plan.heartbeats && HEARTBEAT_SECONDS,
       ...(record.type !== 'Reader' && {
-        consumerName: this.#label,
+        consumerName: this.label,
         priorityLevel: plan.priority,
         ackTimeoutMillis: plan.ackTimeoutMs,
         negativeAckRedeliveryDelay: plan.nackDelayMs,
@@ -121,16 +122,13 @@ export class Consumer {
       }),
     };
     const askedAtMs = sim.now();
-    const excuses = sim.history.logs.get(topic.log)?.deletion
-      ? [404, 409, 503]
-      : record.type === 'Exclusive'
-        ? [409]
-        : [];
-    const line = await Line.dial(sim, topic.world, this.#label, path, query, excuses);
+    const excuses = (): number[] =>
+      sim.history.logs.get(topic.log)?.deletion ? [404, 409, 503] : record.type === 'Exclusive' ? [409] : [];
+    const line = await Line.dial(sim, topic.world, this.label, path, query, excuses);
     if (!line) return undefined;
 
     const connection: Connection = {
-      label: this.#label,
+      label: this.label,
       numbered: plan.extension,
       window: plan.window,
       ackTimeoutMs: plan.ackTimeoutMs,
@@ -159,7 +157,7 @@ export class Consumer {
       };
       line.onFrame = (frame) => {
         if (frame.type === 'closing' || frame.errorMsg)
-          sim.note(this.#label, `is told ${JSON.stringify(frame)}`);
+          sim.note(this.label, `is told ${JSON.stringify(frame)}`);
         for (const arrival of link.protocol.read(frame)) this.#receive(link, arrival);
       };
       if (this.#stopped) this.leave(1000);
@@ -178,7 +176,7 @@ export class Consumer {
   #permit({ connection, protocol, line }: Link, more: number): void {
     const total = (connection.permits!.at(-1)?.total ?? 0) + more;
     connection.permits!.push({ atMs: this.#sim.now(), total });
-    this.#sim.note(this.#label, `permits ${total} in all`);
+    this.#sim.note(this.label, `permits ${total} in all`);
     this.#sim.spawn(this.#insist(() => (line.open ? protocol.permit(more, total) : undefined)));
   }
 
@@ -196,7 +194,7 @@ export class Consumer {
     link.received.push(delivery);
     const { redeliveryCount: count, epoch } = delivery;
     sim.note(
-      this.#label,
+      this.label,
       `gets ${name} at ${placeText(delivery)}${count ? `, count ${count}` : ''}${epoch ? `, epoch ${epoch}` : ''}`,
     );
     sim.world.timeline.after(
@@ -229,19 +227,17 @@ export class Consumer {
 
   #ack(link: Link, delivery: Received, cumulative: boolean): void {
     const answer: Answer = { kind: 'ack', atMs: this.#sim.now() };
-    const before = cumulative ? link.received.slice(0, link.received.indexOf(delivery)) : [];
-    // Such an ack certainly covers only what is also lower in the log.
+    // It covers whatever is lower in the log and came before it, on any connection, nacked or not.
+    const { received } = this.#source.record;
+    const before = cumulative ? received.slice(0, received.indexOf(delivery)) : [];
+    const sameEpoch = ({ epoch = delivery.epoch }: Received): boolean => epoch === (delivery.epoch ?? epoch);
     for (const each of before) {
-      if (
-        each.partition === delivery.partition &&
-        each.epoch === delivery.epoch &&
-        each.index < delivery.index
-      ) {
+      if (each.partition === delivery.partition && sameEpoch(each) && each.index < delivery.index) {
         each.answers.push({ ...answer });
       }
     }
     delivery.answers.push(answer);
-    this.#sim.note(this.#label, `acks ${cumulative ? 'up to ' : ''}${delivery.name}`);
+    this.#sim.note(this.label, `acks ${cumulative ? 'up to ' : ''}${delivery.name}`);
     // An ack may be resent on a later connection, but a cumulative one speaks of its own connection's past.
     const send = (): Promise<Outcome> | undefined =>
       this.#stopped || (!link.line.open && (cumulative || this.#source.record.type === 'Reader'))
@@ -253,7 +249,7 @@ export class Consumer {
   #nack({ line, protocol }: Link, delivery: Received): void {
     const answer: Answer = { kind: 'nack', atMs: this.#sim.now() };
     delivery.answers.push(answer);
-    this.#sim.note(this.#label, `nacks ${delivery.name}`);
+    this.#sim.note(this.label, `nacks ${delivery.name}`);
     this.#sim.spawn(this.#insist(() => (line.open ? protocol.nack(delivery) : undefined), answer));
   }
 

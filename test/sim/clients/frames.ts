@@ -19,7 +19,22 @@ export interface Protocol {
   nack(delivery: Received): Promise<Outcome>;
   permit(more: number, total: number): Promise<Outcome>;
   /** Fills in what the reply says. False without one. */
-  seek(move: Move, timeoutMs: number): Promise<boolean>;
+  seek?(move: Move, timeoutMs: number): Promise<boolean>;
+}
+
+export function plainArrival(frame: any): Arrival {
+  const { key, properties, redeliveryCount, replicatedFrom } = frame;
+  const place = placeOf(decodeMessageId(frame.messageId))!;
+  const publishTimeMs = Date.parse(frame.publishTime);
+  return {
+    ...place,
+    payload: atob(frame.payload),
+    key,
+    properties,
+    redeliveryCount,
+    replicatedFrom,
+    publishTimeMs,
+  };
 }
 
 export function plainProtocol(line: Line, topic: Topic): Protocol {
@@ -29,34 +44,11 @@ export function plainProtocol(line: Line, topic: Topic): Protocol {
     return Promise.resolve('sent');
   };
   return {
-    read(frame) {
-      if (frame.payload === undefined) return [];
-      const { key, properties, redeliveryCount, replicatedFrom } = frame;
-      const place = placeOf(decodeMessageId(frame.messageId))!;
-      const publishTimeMs = Date.parse(frame.publishTime);
-      return [
-        {
-          ...place,
-          payload: atob(frame.payload),
-          key,
-          properties,
-          redeliveryCount,
-          replicatedFrom,
-          publishTimeMs,
-        },
-      ];
-    },
+    read: (frame) => (frame.payload === undefined ? [] : [plainArrival(frame)]),
     ack: (delivery, cumulative) =>
       send({ type: cumulative ? 'cumulativeAcknowledge' : undefined, messageId: idText(delivery) }),
     nack: (delivery) => send({ type: 'negativeAcknowledge', messageId: idText(delivery) }),
     permit: (more) => send({ type: 'permit', permitMessages: more }),
-    async seek(move, timeoutMs) {
-      const { to } = move;
-      if (to.kind !== 'time') throw new Error('A plain client seeks only by time');
-      const reply = await line.request({ type: 'seek', timestamp: to.timeMs }, timeoutMs);
-      move.trimmed = reply?.trimmed;
-      return reply?.result === 'ok';
-    },
   };
 }
 

@@ -22,7 +22,7 @@ export class Line {
     label: string,
     path: string,
     query: Query,
-    excuses: number[],
+    excuses: () => number[],
   ) {
     const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== false);
     const url = `${path}?${given.map(([name, value]) => `${name}=${encodeURIComponent(value!)}`).join('&')}`;
@@ -34,7 +34,7 @@ export class Line {
     } catch (error) {
       if (!(error instanceof Refused)) throw error;
       sim.note(label, `is refused: ${error.status} ${error.body.slice(0, 150)}`);
-      const excused = excuses.includes(error.status) || (sim.history.faulty && error.status >= 500);
+      const excused = excuses().includes(error.status) || (sim.history.faulty && error.status >= 500);
       if (!excused) sim.fail('admission', `${label} was refused with ${error.status}: ${error.body}`);
       return undefined;
     }

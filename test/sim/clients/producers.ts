@@ -2,7 +2,7 @@ import { decodeMessageId, parseMessageId } from '../../../shared/wire/message-id
 import type { Message } from '../../../shared/wire/message.ts';
 import { encodeMessages } from '../../../shared/wire/records.ts';
 import { placeText } from '../check/logs.ts';
-import type { Place, Sent } from '../history.ts';
+import type { LogFacts, Place, Sent } from '../history.ts';
 import type { Simulation } from '../simulation.ts';
 import { Line, type Query } from './line.ts';
 import { placeOf, type Topic } from './topic.ts';
@@ -72,6 +72,10 @@ class Producer {
     if (this.#line?.open) this.#line.close(1000);
   }
 
+  get #facts(): LogFacts {
+    return this.#sim.history.logs.get(this.#topic.log) ?? {};
+  }
+
   get #batchLimit(): number {
     const { style, maxBatch = 4 } = this.#plan;
     return ['batched', 'rest', 'deduplicated'].includes(style) ? maxBatch : 1;
@@ -87,7 +91,7 @@ class Producer {
 
   async #connect(): Promise<void> {
     const { style } = this.#plan;
-    const { world, path, log } = this.#topic;
+    const { world, path } = this.#topic;
     const query: Query = { messageRoutingMode: 'RoundRobinPartition' };
     if (style === 'batched' || style === 'deduplicated') query.extension = 1;
     if (style === 'deduplicated') {
@@ -96,11 +100,8 @@ class Producer {
     for (let tries = 1; !this.#line?.open; tries++) {
       if (tries > 25) throw new Error(`${this.#label} cannot connect`);
       // A handshake that failed half way can leave the name taken for a while.
-      const excuses = this.#sim.history.logs.get(log)?.deletion
-        ? [404, 409, 503]
-        : this.#sim.history.faulty
-          ? [409]
-          : [];
+      const excuses = (): number[] =>
+        this.#facts.deletion ? [404, 409, 503] : this.#sim.history.faulty ? [409] : [];
       const line = await Line.dial(this.#sim, world, this.#label, `/ws/v2/producer/${path}`, query, excuses);
       if (line) this.#line = line;
       else await this.#sim.sleep(100 * tries ** 2);
@@ -157,7 +158,8 @@ class Producer {
     const { history } = this.#sim;
     const what = `${messages.map((each) => each.name).join(' ')}: ${JSON.stringify(reply) ?? 'no reply'}`;
     this.#sim.note(this.#label, `has no receipt for ${what}`);
-    if (!history.faulty && !history.logs.get(this.#topic.log)?.deletion) this.#sim.fail('receipts', what);
+    if (!history.faulty && !this.#facts.deletion && !this.#facts.termination)
+      this.#sim.fail('receipts', what);
     return false;
   }
 

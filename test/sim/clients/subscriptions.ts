@@ -1,6 +1,6 @@
 /** Subscriptions and readers: starting them, moving them, and seeing them to the end. */
 import { encodeMessageId } from '../../../shared/wire/message-id.ts';
-import type { Move, Subscribed, Target } from '../history.ts';
+import type { Move, Subscribed, Target, Violation } from '../history.ts';
 import type { Simulation } from '../simulation.ts';
 import { Consumer, type ConsumerPlan, type Source } from './consumer.ts';
 import type { Query } from './line.ts';
@@ -167,19 +167,27 @@ export async function finish(
   const stops = [...topics, ...deadLetters].map((topic) => read(sim, topic, { kind: 'earliest' }, STEADY));
   await sim.sleep(1000);
   if (await sim.drain()) {
-    for (const subscription of subscriptions) await expectNoBacklog(sim, subscription);
+    for (const subscription of subscriptions) await expectAtRest(sim, subscription);
     await sim.drain();
   }
   return () => stops.forEach((stop) => stop());
 }
 
-async function expectNoBacklog(sim: Simulation, { topic, name }: Subscription): Promise<void> {
+/** The stats show no backlog, and exactly the consumers that are connected. */
+async function expectAtRest(sim: Simulation, { topic, name, consumers }: Subscription): Promise<void> {
   const path = `${topic.path}/${topic.partitions > 0 ? 'partitioned-stats' : 'stats'}`;
-  let backlog: unknown;
-  const empty = await sim.eventually(async () => {
-    backlog = (await sim.admin(topic.world, 'GET', path)).subscriptions[name]?.msgBacklog;
-    return backlog === 0;
+  const namesOf = (labels: string[]): string => [...new Set(labels)].sort().join(' ') || 'none';
+  let wrong: Violation | undefined;
+  await sim.eventually(async () => {
+    const stats = (await sim.admin(topic.world, 'GET', path)).subscriptions[name];
+    const listed = namesOf(stats?.consumers.map((each: any) => each.consumerName) ?? []);
+    const connected = namesOf(consumers.filter((each) => each.connected).map((each) => each.label));
+    wrong = undefined;
+    if (stats?.msgBacklog !== 0)
+      wrong = { promise: 'backlog drains', detail: `${name} has a backlog of ${stats?.msgBacklog}` };
+    if (listed !== connected)
+      wrong = { promise: 'membership', detail: `${name} lists ${listed}, but has ${connected}` };
+    return wrong === undefined;
   });
-  if (!empty && sim.violations.length === 0)
-    sim.fail('backlog drains', `${name} has a backlog of ${String(backlog)}`);
+  if (wrong && sim.violations.length === 0) sim.fail(wrong.promise, wrong.detail);
 }

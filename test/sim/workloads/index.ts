@@ -1,7 +1,10 @@
+import { CURSOR_SCENARIOS } from '../scenarios/cursors.ts';
+import { LOG_SCENARIOS } from '../scenarios/logs.ts';
 import { deduplication } from './deduplication.ts';
 import { replication } from './replication.ts';
-import { deletion, offload, trim } from './storage.ts';
-import { deadLetters, delays, readers, seeks, subscriptions } from './subscriptions.ts';
+
+import { deletion, offload, parking, trim } from './storage.ts';
+import { deadLetters, delays, readers, seeks, subscriptions, watchers } from './subscriptions.ts';
 import type { Workload } from './workload.ts';
 
 /** Seeds take turns over this list, so a workload that is here twice gets twice as many. */
@@ -17,7 +20,11 @@ export const ROTA: readonly Workload[] = [
   trim,
   deletion,
   replication,
+  parking,
   subscriptions,
+  watchers,
 ];
 
-export const WORKLOADS: readonly Workload[] = [...new Set(ROTA)];
+export const SCENARIOS: readonly Workload[] = [...CURSOR_SCENARIOS, ...LOG_SCENARIOS];
+
+export const WORKLOADS: readonly Workload[] = [...new Set(ROTA), ...SCENARIOS];

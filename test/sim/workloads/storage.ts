@@ -4,7 +4,7 @@ import { produce, type ProducerPlan } from '../clients/producers.ts';
 import { consume, createSubscription, declareSubscription, drawTarget } from '../clients/subscriptions.ts';
 import { finish, read, seek, STEADY, type Subscription } from '../clients/subscriptions.ts';
 import { createTopic, NAMESPACE, type Topic } from '../clients/topic.ts';
-import type { LogFacts } from '../history.ts';
+import type { LogFacts, Period } from '../history.ts';
 import type { Simulation } from '../simulation.ts';
 import { crowd } from './subscriptions.ts';
 import { drawConsumer, drawProducer, drawSubscription, LOG_AIMS } from './workload.ts';
@@ -69,10 +69,16 @@ function doubleOffloaders(sim: Simulation, spanMs: number): Promise<void>[] {
   return times(2, () => sometime(sim, spanMs, () => times(2, () => offloadSoon(sim))));
 }
 
-export async function verify(sim: Simulation, topic: Topic): Promise<void> {
-  if (sim.violations.length > 0) return;
-  const { status, json, text } = await sim.insist(topic.world, 'GET', `/geminga/v1/${topic.path}/verify`);
-  if (status !== 200 || json.problems.length > 0) sim.fail('verifies', text);
+async function verify(sim: Simulation, { world, path, partitions }: Topic): Promise<void> {
+  for (const log of partitions === 0
+    ? [path]
+    : times(partitions, (number) => `${path}-partition-${number}`)) {
+    for (let query: string | undefined = ''; query !== undefined && sim.violations.length === 0;) {
+      const { status, json, text } = await sim.insist(world, 'GET', `/geminga/v1/${log}/verify${query}`);
+      if (status !== 200 || json.problems.length > 0) sim.fail('verifies', text);
+      query = json.next === undefined ? undefined : `?from=${encodeURIComponent(json.next)}`;
+    }
+  }
 }
 
 function tiered(name: string, trims: boolean): Workload {
@@ -124,7 +130,7 @@ function tiered(name: string, trims: boolean): Workload {
 }
 
 /** Shows what is still kept, all of which a subscription that has just moved to the start is owed. */
-export async function probe(sim: Simulation, topic: Topic): Promise<void> {
+async function probe(sim: Simulation, topic: Topic): Promise<void> {
   await sim.sleep(1);
   const stop = read(sim, topic, { kind: 'earliest' }, STEADY);
   await sim.sleep(500);
@@ -134,6 +140,33 @@ export async function probe(sim: Simulation, topic: Topic): Promise<void> {
 export const offload = tiered('offload', false);
 export const trim = tiered('trim', true);
 
+/** Enough delayed messages to be parked in pages, on a log that is trimmed as soon as it may be. */
+export const parking: Workload = {
+  name: 'parking',
+  aims: ['park#', 'park#', 'park#', 'state#', 'inbox#', 'timer', 'queue'],
+  options: brisk,
+  async run(sim) {
+    const { dice } = sim;
+    const topic = await createTieredTopic(sim, 0, { trims: dice.chance(0.5) });
+    const subscription = declareSubscription(sim, topic, { ...drawSubscription(dice), start: 'earliest' });
+    await createSubscription(sim, subscription);
+    const { type } = subscription.record;
+    consume(sim, subscription, {
+      ...STEADY,
+      cumulative: type === 'Exclusive' || type === 'Failover',
+      leaves: 0.01,
+    });
+    const delaysMs = times(4, () => dice.int(15_000, 70_000));
+    const plan = { style: 'batched', messages: 90, maxBatch: 60, spanMs: 4000, keys: 0 } as const;
+    await Promise.all([
+      sim.storm(dice.int(5000, 70_000)),
+      produce(sim, topic, { ...plan, delayMs: () => dice.pick(delaysMs) }),
+      dice.chance(0.3) && sometime(sim, 40_000, () => seek(sim, subscription, { kind: 'earliest' })),
+    ]);
+    await finish(sim, [topic], [subscription]);
+  },
+};
+
 export const deletion: Workload = {
   name: 'deletion',
   aims: [...aims, 'cat#', 'http', 'http'],
@@ -141,20 +174,20 @@ export const deletion: Workload = {
   async run(sim) {
     const { dice, world } = sim;
     const spanMs = dice.int(5000, 40_000);
-    const facts: LogFacts = {};
-    const topic = await createTieredTopic(sim, 0, facts);
+    const topic = await createTieredTopic(sim, 0, {});
     const before = itemsOf(sim);
     const storm = sim.storm(spanMs + 20_000);
     const writers = times(2, () =>
-      produce(sim, topic, { ...drawWriter(dice, spanMs), style: dice.pick(['pipelined', 'batched']) }),
+      produce(sim, topic, {
+        ...drawWriter(dice, spanMs),
+        style: dice.pick(['pipelined', 'batched', 'rest']),
+      }),
     );
     const old = await crowd(sim, topic, drawSubscription(dice), 100);
     old.record.abandoned = true;
     await sometime(sim, spanMs, () => offloadSoon(sim));
 
-    facts.deletion = { askedAtMs: sim.now() };
     await remove(sim, topic);
-    facts.deletion.doneAtMs = sim.now();
     for (const consumer of old.consumers) consumer.stop();
     await sim.sleep(1);
     const fresh = declareSubscription(sim, topic, { ...drawSubscription(dice), start: 'earliest' });
@@ -170,12 +203,15 @@ export const deletion: Workload = {
     stopReaders();
     for (const consumer of fresh.consumers) consumer.stop();
     await world.settle();
-    await remove(sim, topic);
+    await sim.admin(world, 'DELETE', `${topic.path}?force=true`);
+    world.schedules.add('sweeper');
     await expectNothingLeft(sim, before);
   },
 };
 
-async function remove(sim: Simulation, topic: Topic): Promise<void> {
+export async function remove(sim: Simulation, topic: Topic): Promise<Period> {
+  const deletion: Period = { askedAtMs: sim.now() };
+  sim.history.logs.set(topic.log, { deletion });
   const { status, text, tries } = await sim.insist(
     topic.world,
     'DELETE',
@@ -185,6 +221,8 @@ async function remove(sim: Simulation, topic: Topic): Promise<void> {
     sim.fail('admission', `deleting ${topic.name}: ${text}`);
   // An earlier try may still be running, and would delete the next topic of this name.
   if (tries > 1) await sim.sleep(topic.world.settings.timing.invocationMs);
+  deletion.doneAtMs = sim.now();
+  return deletion;
 }
 
 /** Items that are due to expire do not count. */

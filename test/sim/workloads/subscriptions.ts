@@ -3,6 +3,8 @@ import { produce } from '../clients/producers.ts';
 import { consume, declareSubscription, drawTarget, finish, read, seek } from '../clients/subscriptions.ts';
 import type { Subscription, SubscriptionPlan } from '../clients/subscriptions.ts';
 import { createTopic, type Topic } from '../clients/topic.ts';
+import { watch } from '../clients/watcher.ts';
+import type { Period } from '../history.ts';
 import type { Simulation } from '../simulation.ts';
 import { CURSOR_AIMS, drawConsumer, drawPartitions, drawProducer, drawSubscription } from './workload.ts';
 import { LOG_AIMS, sometime, times, type Workload } from './workload.ts';
@@ -42,6 +44,7 @@ export const subscriptions: Workload = {
     );
     await Promise.all([storm, ...producers]);
     if (topic.partitions > 0 && dice.chance(0.3)) await grow(sim, topic);
+    else if (dice.chance(0.15)) await terminate(sim, topic);
     await finish(sim, [topic], made);
   },
 };
@@ -60,6 +63,18 @@ async function grow(sim: Simulation, topic: Topic): Promise<void> {
     storm,
     produce(sim, topic, { style: 'batched', messages: 6, maxBatch: 1, spanMs: 500, keys: 0 }),
   ]);
+}
+
+/** While publishes are under way. */
+export async function terminate(sim: Simulation, topic: Topic): Promise<void> {
+  const writer = produce(sim, topic, { style: 'rest', messages: 5, maxBatch: 1, spanMs: 500, keys: 2 });
+  const storm = sim.storm(1000);
+  await sim.sleep(sim.dice.int(0, 300));
+  const termination: Period = { askedAtMs: sim.now() };
+  sim.history.logs.set(topic.log, { termination });
+  await sim.admin(topic.world, 'POST', `${topic.path}/terminate${topic.partitions > 0 ? '/partitions' : ''}`);
+  termination.doneAtMs = sim.now();
+  await Promise.all([storm, writer]);
 }
 
 export const deadLetters: Workload = {
@@ -84,7 +99,7 @@ export const deadLetters: Workload = {
 
 export const delays: Workload = {
   name: 'delays',
-  aims: [...aims, 'park#', 'park#', 'park#'],
+  aims,
   async run(sim) {
     const { dice } = sim;
     const spanMs = dice.spread(500, 20_000);
@@ -119,6 +134,24 @@ export const seeks: Workload = {
     }
     await Promise.all([storm, producer]);
     await finish(sim, [topic], [subscription]);
+  },
+};
+
+export const watchers: Workload = {
+  name: 'watchers',
+  aims: [...aims, 'watch#', 'watch#', 'gateway'],
+  async run(sim) {
+    const { dice } = sim;
+    const spanMs = dice.spread(500, 15_000);
+    const topic = await createTopic(sim, sim.world, 't', drawPartitions(dice));
+    const start = (): void =>
+      sim.spawn(watch(sim, topic, dice.chance(0.5) ? dice.int(sim.startMs, sim.now()) : undefined));
+    await Promise.all([
+      sim.storm(spanMs * 1.5),
+      ...times(2, () => produce(sim, topic, drawProducer(dice, spanMs, 6))),
+      ...times(dice.int(1, 3), () => sometime(sim, spanMs / 2, start)),
+    ]);
+    await finish(sim, [topic], []);
   },
 };
 

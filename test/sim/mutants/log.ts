@@ -1,0 +1,173 @@
+import type { Mutant } from './hunt.ts';
+
+const at = (name: string): string => `shared/log/${name}.ts`;
+const LOST = ['nothing lost'];
+
+export const LOG_MUTANTS: readonly Mutant[] = [
+  {
+    name: 'deleted-head-written',
+    rule: 'An update of a head requires that it exists',
+    patches: [[at('head'), 'const OPEN = allOf(LIVE,', 'const OPEN = allOf(']],
+    workload: 'publish-during-delete',
+    breaks: LOST,
+  },
+  {
+    name: 'heads-deleted-last',
+    rule: 'Deletion removes heads first',
+    patches: [['shared/admin/topic-deletion.ts', 'await deleteHeads(broker, topic);', '']],
+    workload: 'join-during-delete',
+    breaks: ['membership'],
+  },
+  {
+    name: 'terminated-head-written',
+    rule: 'An append requires that the head is not terminated',
+    patches: [[at('head'), "allOf(LIVE, { kind: 'absent', name: 'terminated' })", 'LIVE']],
+    workload: 'publish-during-terminate',
+    breaks: ['terminated'],
+  },
+  {
+    name: 'no-deadline',
+    rule: 'Every port call has a deadline, and a receipt is given only within it',
+    // The deadline is the ports' to enforce, so this patch is to the ones that the simulator runs on.
+    patches: [
+      [
+        'test/support/memory/invocation.ts',
+        'timeline.nowMs + options.timeoutMs',
+        'timeline.nowMs + 100 * options.timeoutMs',
+      ],
+    ],
+    workload: 'late-put',
+    breaks: LOST,
+  },
+  {
+    name: 'slots-before-mark',
+    rule: 'Below the sealed mark only segments count',
+    patches: [
+      [
+        at('read'),
+        'slot = Math.max(slot, head.start.slot);',
+        'slot = Math.max(slot, head.start.slot); if (more(head.sealedSlot)) await readHot(broker, partition, slot, head.sealedSlot, budget, (entry) => (emit(entry), slot++));',
+      ],
+    ],
+    workload: 'late-void',
+    breaks: LOST,
+  },
+  {
+    name: 'no-grace',
+    rule: 'Hot copies are deleted only after a grace longer than any invocation',
+    patches: [
+      [at('reclaim'), 'const { outliveMs } = broker.settings.timing;', 'const outliveMs = 0;'],
+      [at('reclaim'), 'atMs + broker.settings.timing.outliveMs <= now', 'atMs <= now'],
+    ],
+    workload: 'eager-offloader',
+    breaks: LOST,
+  },
+  {
+    name: 'blob-deleted-by-age',
+    rule: 'Age alone never deletes a blob',
+    patches: [
+      [
+        at('deletion'),
+        'page.items.map((object) => object.key).filter((key) => numberOfObject(key) < below)',
+        "page.items.filter((object) => numberOfObject(object.key) < below || (kind === 'blobs' && object.modifiedAtMs + broker.settings.timing.outliveMs < broker.clock.now())).map((object) => object.key)",
+      ],
+    ],
+    workload: 'old-blob',
+    breaks: [...LOST, 'no internal error'],
+  },
+  {
+    name: 'unacked-trimmed',
+    rule: 'The start mark passes only what every durable subscription has acknowledged',
+    patches: [['shared/subscriptions/upkeep.ts', 'state.read, state.rows[0],', 'state.read,']],
+    workload: 'trim',
+    breaks: LOST,
+  },
+  {
+    name: 'missing-cursor-ignored',
+    rule: 'A missing cursor stands at the start mark',
+    patches: [
+      [
+        'shared/subscriptions/upkeep.ts',
+        'origin?.position ?? { slot: 0, index: 0 }',
+        '{ slot: Infinity, index: Infinity }',
+      ],
+    ],
+    workload: 'trim',
+    breaks: LOST,
+  },
+  {
+    name: 'trim-ignores-version',
+    rule: 'The trimmer advances on condition of the config version',
+    patches: [[at('trim'), "counterIs('configVersion', head.configVersion), counterIs(", 'counterIs(']],
+    workload: 'slow-trimmer',
+    breaks: LOST,
+  },
+  {
+    name: 'pin-without-bump',
+    rule: 'A new subscription bumps the config version after it stores its pin',
+    patches: [['shared/subscriptions/manage.ts', 'try { await bumpHeads(broker, target);', 'try {']],
+    workload: 'slow-trimmer',
+    breaks: LOST,
+  },
+  {
+    name: 'seek-without-bump',
+    rule: 'So does a seek',
+    patches: [
+      [
+        'shared/subscriptions/manage.ts',
+        'const heads = await bumpHeads(broker, target);',
+        'const heads = new Map([[0, await requireHead(broker, topic, partitionsOf(topic)[0])]]);',
+      ],
+    ],
+    workload: 'slow-trimmer',
+    breaks: LOST,
+  },
+  {
+    name: 'copies-repeated',
+    rule: 'Replication deduplicates each batch',
+    patches: [
+      [
+        'shared/replication/routes.ts',
+        "{ kind: 'ordered', producerName: stream, sequenceIds: indexes.slice(first) }",
+        'undefined',
+      ],
+    ],
+    workload: 'replication',
+    breaks: ['one copy'],
+  },
+  {
+    name: 'copies-forwarded',
+    rule: 'Replication never forwards a marked message',
+    patches: [['shared/replication/sink.ts', 'replicatedFrom === undefined &&', '']],
+    workload: 'replication',
+    breaks: ['one copy', 'comes to rest'],
+  },
+  {
+    name: 'receipt-before-put',
+    rule: 'A receipt follows the durable put',
+    patches: [[at('append'), 'throw error;', 'return true;']],
+    workload: 'readers',
+    breaks: LOST,
+  },
+  {
+    name: 'hole-skipped',
+    rule: 'A hole is never skipped, only voided',
+    patches: [[at('slots'), 'await broker.table.put(voidItem(partition, slot), ABSENT)', 'true']],
+    workload: 'slow-writer',
+    breaks: LOST,
+  },
+  {
+    name: 'mark-completed',
+    rule: "A producer's last slot counts only once it is known to be filled",
+    patches: [[at('marks'), 'filled ? mark.after : mark.before', 'mark.after']],
+    workload: 'deduplication',
+    breaks: LOST,
+  },
+  {
+    name: 'mark-moved-blindly',
+    rule: 'A mark moves by compare-and-set',
+    patches: [[at('marks'), 'stillAt(from?.slot, to.slot)', 'undefined']],
+    workload: 'deduplication',
+    breaks: ['one copy'],
+  },
+];

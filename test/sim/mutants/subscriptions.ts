@@ -1,0 +1,197 @@
+import type { Mutant } from './hunt.ts';
+
+const at = (name: string): string => `shared/subscriptions/${name}.ts`;
+const LOST = ['nothing lost', 'backlog drains'];
+
+export const SUBSCRIPTION_MUTANTS: readonly Mutant[] = [
+  {
+    name: 'cursor-recreated',
+    rule: 'An update of a cursor requires that it exists',
+    patches: [
+      [
+        at('cursor'),
+        "equals('version', version - 1)",
+        "{ kind: 'any', of: [ABSENT, equals('version', version - 1)] }",
+      ],
+    ],
+    workload: 'unsubscribed-holder',
+    breaks: ['space comes back'],
+  },
+  {
+    name: 'left-running',
+    rule: 'An invocation leaves nothing running when it returns',
+    patches: [[at('signal'), 'await all([options.onRung', 'void all([options.onRung']],
+    workload: 'subscriptions',
+    breaks: ['nothing left running'],
+  },
+  {
+    name: 'post-before-commit',
+    rule: 'Commit, then post',
+    patches: [
+      [
+        at('runner'),
+        'if (!unchanged && !(await commitState(',
+        'await this.#carryOut(next, scene); const kept = [this.#outcomes, this.#commands]; if (!unchanged && !(await commitState(',
+      ],
+      [
+        at('runner'),
+        'return (await this.#carryOut(next, scene)) ?',
+        '[this.#outcomes, this.#commands] = kept; return true ?',
+      ],
+    ],
+    workload: 'subscriptions',
+    breaks: [...LOST, 'order', 'one holder of a key'],
+  },
+  {
+    name: 'no-replay',
+    rule: 'Whoever takes over a lease replays the outbox first',
+    patches: [[at('runner'), 'stored.version > this.#doneVersion && stored.outbox.length > 0', 'false']],
+    workload: 'subscriptions',
+    breaks: [...LOST, 'order'],
+  },
+  {
+    name: 'unbounded-outbox',
+    rule: "An outbox holds at most a third of a lease's work",
+    patches: [
+      [at('runner'), 'isLate: () => clock.now() > lateMs', 'isLate: () => false'],
+      [at('post'), '!round.holdsLease() || (posting.count', '(posting.count'],
+    ],
+    workload: 'slow-posts',
+    breaks: [...LOST, 'comes to rest'],
+  },
+  {
+    name: 'lease-unchecked',
+    rule: 'The holder checks its lease before each post',
+    patches: [
+      [at('runner'), 'this.#lease.untilMs - MAX_CLOCK_SKEW_MS - clock.now() < 1.5 * thirdMs', 'false'],
+      [at('post'), '!round.holdsLease() || (posting.count', '(posting.count'],
+    ],
+    workload: 'stale-holder',
+    breaks: ['no duplicate'],
+  },
+  {
+    name: 'release-with-mail',
+    rule: 'Release only if the inbox is empty',
+    patches: [[at('inbox'), 'fewerCommandsThan(folded.length + 1)', 'EXISTS']],
+    workload: 'subscriptions',
+    breaks: [...LOST, 'durable acks'],
+  },
+  {
+    name: 'permits-add-up',
+    rule: 'Permits are running totals',
+    patches: [[at('step/fold'), 'Math.max(seat.credit, command.total)', 'seat.credit + command.total']],
+    workload: 'subscriptions',
+    breaks: ['permits'],
+  },
+  {
+    name: 'nack-any-delivery',
+    rule: "A nack applies only to its sender's current delivery",
+    patches: [[at('step/fold'), 'row.redeliveries === command.pairs[pair + 1]', 'true']],
+    workload: 'repeated-nack',
+    breaks: ['redelivery count'],
+  },
+  {
+    name: 'old-epochs-count',
+    rule: 'Commands from older epochs are ignored',
+    patches: [[at('step/fold'), "'epoch' in command && command.epoch !== state.epoch", 'false']],
+    workload: 'seeks',
+    breaks: LOST,
+  },
+  {
+    name: 'blind-membership',
+    rule: 'Membership is written only over the version that was read',
+    patches: [[at('documents'), 'stamp, body }, unchanged)', 'stamp, body })']],
+    workload: 'subscriptions',
+    breaks: [...LOST, 'exclusive', 'membership'],
+  },
+  {
+    name: 'join-without-bump',
+    rule: 'After a join each head is bumped',
+    patches: [[at('membership'), 'try { await bumpHeads(broker, target);', 'try {']],
+    workload: 'subscriptions',
+    breaks: LOST,
+  },
+  {
+    name: 'stale-tail',
+    rule: 'The tail is taken after the bump',
+    patches: [[at('step/step'), 'state.tailSlot = Math.max(state.tailSlot, context.head.nextSlot);', '']],
+    workload: 'subscriptions',
+    breaks: LOST,
+  },
+  {
+    name: 'failed-post-kept',
+    rule: "A failed post returns that connection's messages to pending",
+    patches: [
+      [
+        at('post'),
+        'if (posting.unsent.size > 0) {',
+        "if (posting.unsent.size > 0 && posting.stop?.why !== 'failed') {",
+      ],
+    ],
+    workload: 'broken-neighbour',
+    breaks: LOST,
+  },
+  {
+    name: 'failed-post-counted',
+    rule: 'A failed post counts no redelivery',
+    patches: [[at('step/outcomes'), 'takeBack(row);', 'takeBack(row); row.redeliveries++;']],
+    workload: 'broken-neighbour',
+    breaks: ['redelivery count'],
+  },
+  {
+    name: 'dead-letter-acked-early',
+    rule: 'A dead letter stays unacknowledged until its own receipt',
+    patches: [[at('outbox'), "kind: 'notBuried'", "kind: 'buried'"]],
+    workload: 'dead-letters',
+    breaks: LOST,
+  },
+  {
+    name: 'failed-ring-dropped',
+    rule: 'A failed ring goes to the queue',
+    patches: [
+      [at('ring'), 'await broker.queue.send(job); return { stored: false };', 'return { stored: false };'],
+    ],
+    workload: 'failed-ring',
+    breaks: LOST,
+  },
+  {
+    name: 'page-put-late',
+    rule: 'A page is put before the commit that passes its messages',
+    patches: [
+      [
+        at('outbox'),
+        "case 'park': case 'tidy':",
+        "case 'park': return { kind: 'parked', page: effect.page }; case 'tidy':",
+      ],
+    ],
+    workload: 'parking',
+    breaks: LOST,
+  },
+  {
+    name: 'page-deleted-early',
+    rule: 'A page is deleted after the commit that loads it',
+    patches: [
+      [
+        at('pages'),
+        'pages.push(pageOf(item));',
+        'pages.push(pageOf(item)); await broker.table.delete(keyOf(item));',
+      ],
+    ],
+    workload: 'crash-on-load',
+    breaks: LOST,
+  },
+  {
+    name: 'pages-outlive-seek',
+    rule: 'Pages belong to one seek epoch',
+    patches: [[at('step/roster'), 'disownPages(state);', '']],
+    workload: 'parking',
+    breaks: ['no duplicate', 'right start', 'durable acks'],
+  },
+  {
+    name: 'parked-not-pinned',
+    rule: 'The state tells the trimmer the lowest parked index',
+    patches: [[at('upkeep'), 'state.rows[0], lowestParked(state)', 'state.rows[0]']],
+    workload: 'parked-and-trimmed',
+    breaks: LOST,
+  },
+];

@@ -1,0 +1,129 @@
+import type { Call } from '../../support/memory/index.ts';
+import { produce } from '../clients/producers.ts';
+import { finish, STEADY } from '../clients/subscriptions.ts';
+import { createTopic } from '../clients/topic.ts';
+import type { Workload } from '../workloads/workload.ts';
+import { attend, on, PLAIN, scenario, send, strike, SWEPT } from './scenario.ts';
+
+export const CURSOR_SCENARIOS: readonly Workload[] = [
+  scenario('failed-ring', async (sim) => {
+    const topic = await createTopic(sim, sim.world, 't', 0);
+    const subscription = await attend(sim, topic, 'Exclusive', STEADY);
+    await send(sim, topic);
+    await sim.sleep(1000);
+    // The last ring of the run, and no sweeper to make up for it.
+    strike(
+      sim,
+      on('table.update', 'inbox#', (call) => JSON.stringify(call.args).includes('tail')),
+      { kind: 'throttle' },
+    );
+    await send(sim, topic);
+    await finish(sim, [topic], [subscription]);
+  }),
+
+  scenario(
+    'slow-posts',
+    async (sim) => {
+      const topic = await createTopic(sim, sim.world, 't', 0);
+      await send(sim, topic, 40, 'batched');
+      // Together they take longer than an invocation lives.
+      strike(sim, on('gateway.post'), { kind: 'pause', afterMs: 1000 }, Infinity);
+      const subscription = await attend(sim, topic, 'Exclusive', PLAIN);
+      await sim.drain();
+      if (subscription.record.received.length > 40) sim.fail('no duplicate', 'slow posts were replayed');
+    },
+    SWEPT,
+  ),
+
+  scenario('stale-holder', async (sim) => {
+    const topic = await createTopic(sim, sim.world, 't', 0);
+    const subscription = await attend(sim, topic, 'Exclusive', PLAIN);
+    // It wakes with a committed outbox that its successor has long since carried out.
+    strike(sim, on('table.put', 'state#'), { kind: 'pause', afterMs: 20_000 });
+    await send(sim, topic);
+    await sim.sleep(12_000);
+    await send(sim, topic);
+    await finish(sim, [topic], [subscription]);
+    if (subscription.record.received.length > 2)
+      sim.fail('no duplicate', 'a holder posted without its lease');
+  }),
+
+  scenario('broken-neighbour', async (sim) => {
+    const topic = await createTopic(sim, sim.world, 't', 0);
+    const subscription = await attend(sim, topic, 'Shared', PLAIN, PLAIN);
+    let broken: string | undefined;
+    await send(sim, topic, 1, 'rest');
+    await sim.sleep(1000);
+    strike(
+      sim,
+      on('gateway.post', '', ({ target }) => target === (broken ??= target)),
+      { kind: 'fail' },
+      Infinity,
+    );
+    await send(sim, topic, 6, 'rest');
+    await finish(sim, [topic], [subscription]);
+  }),
+
+  scenario(
+    'repeated-nack',
+    async (sim) => {
+      const topic = await createTopic(sim, sim.world, 't', 0);
+      let nacks = 1;
+      const poison = (): 'nack' | undefined => (nacks-- > 0 ? 'nack' : undefined);
+      const subscription = await attend(sim, topic, 'Shared', {
+        ...STEADY,
+        cumulative: false,
+        nackDelayMs: 100,
+        thinkMs: 200_000,
+        poison,
+      });
+      // With no reply, the client nacks again, when the message may be out for the second time.
+      strike(
+        sim,
+        on('gateway.post', '', ({ args }) => String(args[1]).includes('"done"')),
+        { kind: 'crash' },
+      );
+      await send(sim, topic);
+      await finish(sim, [topic], [subscription]);
+    },
+    SWEPT,
+  ),
+
+  scenario(
+    'crash-on-load',
+    async (sim) => {
+      const topic = await createTopic(sim, sim.world, 't', 0);
+      const subscription = await attend(sim, topic, 'Exclusive', STEADY);
+      let loader: Call['invocation'] | undefined;
+      sim.world.intercept((call) => void (on('table.query', 'park#')(call) && (loader ??= call.invocation)));
+      strike(
+        sim,
+        on('table.put', 'state#', ({ invocation }) => invocation === loader),
+        { kind: 'crash' },
+      );
+      await produce(sim, topic, {
+        style: 'batched',
+        messages: 80,
+        maxBatch: 80,
+        spanMs: 0,
+        keys: 0,
+        delayMs: () => 20_000,
+      });
+      await finish(sim, [topic], [subscription]);
+    },
+    SWEPT,
+  ),
+
+  scenario('unsubscribed-holder', async (sim) => {
+    const topic = await createTopic(sim, sim.world, 't', 0);
+    const { name, record, consumers } = await attend(sim, topic, 'Exclusive', STEADY);
+    record.abandoned = true;
+    strike(sim, on('table.put', 'state#'), { kind: 'pause', beforeMs: 3000 });
+    await send(sim, topic);
+    await sim.sleep(500);
+    consumers[0]!.stop();
+    await sim.admin(sim.world, 'DELETE', `${topic.path}/subscription/${name}?force=true`);
+    await sim.quiet();
+    for (const { pk } of sim.world.table.items('state#')) sim.fail('space comes back', `${pk} has come back`);
+  }),
+];
