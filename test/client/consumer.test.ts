@@ -56,7 +56,7 @@ describe.concurrent('a consumer', () => {
   }) => {
     const consumer = await relayed.subscribe(from(topic));
     const held: (() => void)[] = [];
-    relay.down = first('deliver', (_, hop) => held.unshift(hop.pass), 3);
+    relay.down = first('deliver', (_, hop) => held.unshift(() => hop.pass()), 3);
     for (const n of numbers(3)) {
       await fill(client, topic, [n]);
       await eventually(() => expect(held.length).toBeGreaterThan(+n));

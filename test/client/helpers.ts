@@ -49,8 +49,9 @@ export function withBroker(
   beforeAll(async () => void (broker = await startBroker(options)));
   afterAll(() => broker?.close());
   return base.extend<{ url: string; topic: string; client: Client; relay: Relay; relayed: Client }>({
-    url: ({ task: _ }, use) => use(broker.url),
-    topic: ({ task: _ }, use) => use(unique()),
+    // oxlint-disable-next-line no-empty-pattern -- vitest reads a fixture's needs from this pattern
+    url: ({}, use) => use(broker.url),
+    topic: ({ task }, use) => use(unique(`test${task.id}`)),
     client: async ({ url }, use) => {
       const direct = new Client({ url, ...client });
       await use(direct);
