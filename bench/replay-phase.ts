@@ -15,16 +15,18 @@ export type Phase = 'fill' | 'hot' | 'offload' | 'cold';
 export interface PhaseFigures {
   readonly seconds: number;
   readonly messagesPerSecond: number;
-  readonly cpuSeconds: number;
   readonly tableReads: number;
   readonly bucketRequests: number;
-  /** Of the whole process, which also holds the embedded stores and the reader. */
+  /** The most that heap and buffers held after a full collection, at a segment's put or every 20,000 messages. */
+  readonly peakLiveMegabytes: number;
+  /** This also counts garbage, and the embedded table's mapped files, which grow with the backlog. */
   readonly peakRssMegabytes: number;
 }
 
 const TABLE_READ_MS = 4;
 const BUCKET_MS = 100;
 const PAYLOAD_BYTES = 100;
+const SAMPLE_MESSAGES = 20_000;
 // The fastest hot layout: the largest entries that stay in the table, so that no hot read waits for S3.
 const ENTRY_MESSAGES = 78;
 const TOPIC_ROUTE = '/admin/v2/persistent/public/default/replay';
@@ -33,9 +35,22 @@ const [phase, dataDir, countText] = process.argv.slice(2) as [Phase, string, str
 const count = Number(countText);
 const calls = { tableReads: 0, bucketRequests: 0 };
 
+const memory = { peakBytes: 0, pausedMs: 0 };
+
+function sampleMemory(): void {
+  const beganMs = performance.now();
+  // Buffers that one collection finds dead are only counted out by the next.
+  globalThis.gc?.();
+  globalThis.gc?.();
+  const { heapUsed, arrayBuffers } = process.memoryUsage();
+  memory.peakBytes = Math.max(memory.peakBytes, heapUsed + arrayBuffers);
+  memory.pausedMs += performance.now() - beganMs;
+}
+
 const intercept: Interceptor = async (request, next) => {
   if (request.service === 'bucket') {
     calls.bucketRequests++;
+    if (request.method === 'PUT') sampleMemory();
     await sleep(BUCKET_MS);
   } else if (request.service === 'table' && /Get|Query/.test(operationOf(request))) {
     calls.tableReads++;
@@ -74,7 +89,8 @@ async function replay({ url }: LocalBroker): Promise<void> {
     receiverQueueSize: 10_000,
   })) {
     if (message.payload.length !== PAYLOAD_BYTES) throw new Error(`Message ${seen} came back changed`);
-    if (++seen === count) break;
+    if (++seen % SAMPLE_MESSAGES === 0) sampleMemory();
+    if (seen === count) break;
   }
 }
 
@@ -88,17 +104,17 @@ async function offload(local: LocalBroker): Promise<void> {
 }
 
 const local = await startLocalBroker({ dataDir, port: 0, intercept });
-const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
+const startMs = performance.now();
 await { fill, hot: replay, offload, cold: replay }[phase](local);
-const seconds = (performance.now() - startMs) / 1000;
-const { user, system } = process.cpuUsage(startCpu);
+const seconds = (performance.now() - startMs - memory.pausedMs) / 1000;
 const figures: PhaseFigures = {
   seconds: Number(seconds.toFixed(1)),
   messagesPerSecond: Math.round(count / seconds),
-  cpuSeconds: Number(((user + system) / 1e6).toFixed(1)),
   ...calls,
+  peakLiveMegabytes: Math.round(memory.peakBytes / 2 ** 20),
   peakRssMegabytes: Math.round(process.resourceUsage().maxRSS / 1024),
 };
 await local.close();
+console.log(JSON.stringify(figures));
 console.log(JSON.stringify(figures));
 console.log(JSON.stringify(figures));

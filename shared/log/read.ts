@@ -185,7 +185,10 @@ async function loadHot(broker: Broker, partition: Partition, slot: HotSlot): Pro
   return fresh?.kind === 'void' ? fresh : loaded;
 }
 
-/** Slots that the caller knows to be filled. One that has since been trimmed or skipped comes back void. */
+/**
+ * Slots that the caller knows to be filled. One that has since been trimmed or skipped comes back void, but
+ * with `compacted` a trimmed one gives whatever compaction kept of it.
+ */
 export function readSlots(
   broker: Broker,
   partition: Partition,
@@ -195,20 +198,18 @@ export function readSlots(
 ): Promise<Map<number, Entry>> {
   return reportingDamage(broker, partition, async () => {
     const wanted = [...new Set(slots)].sort((a, b) => a - b);
-    const horizonSlot = compacted ? (head.compaction?.horizonSlot ?? 0) : 0;
-    const hotSlot = Math.max(horizonSlot, head.sealedSlot);
     const entries = new Map<number, Entry>();
-    for (const slot of wanted.filter((each) => each < hotSlot)) {
+    for (const slot of wanted.filter((each) => each < head.sealedSlot)) {
       let stored: readonly LoadedEntry[] = [];
-      if (slot < horizonSlot) stored = (await compactedStretch(broker, head, slot)).entries;
-      else if (slot >= head.start.slot) stored = (await sealedStretch(broker, partition, head, slot)).entries;
+      if (slot >= head.start.slot) stored = (await sealedStretch(broker, partition, head, slot)).entries;
+      else if (compacted) stored = (await compactedStretch(broker, head, slot)).entries;
       const found = stored[firstFrom(stored, slot)];
       entries.set(slot, decode(found?.slot === slot ? found : { kind: 'void', slot }));
     }
     const hot = await getHot(
       broker,
       partition,
-      wanted.filter((each) => each >= hotSlot),
+      wanted.filter((each) => each >= head.sealedSlot),
     );
     for (const entry of await loadAll(broker, partition, hot)) {
       if (entry instanceof Damage) throw entry;

@@ -1,7 +1,8 @@
 import * as v from 'valibot';
 import type { Broker } from '../broker.ts';
 import { resolveTopic } from '../catalog/topics.ts';
-import type { Topic } from '../catalog/types.ts';
+import type { ResolvedTopic, Topic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
 import {
   ADMIN_TOPIC,
   type Call,
@@ -23,7 +24,7 @@ import { clearDamage } from './damage.ts';
 import { requestUpkeep, requireHead } from './head.ts';
 import { internalStats } from './internal-stats.ts';
 import { OBJECT_KINDS, objectPrefix } from './keys.ts';
-import { idOf } from './partitions.ts';
+import { idOf, partitionsOf } from './partitions.ts';
 import { diagnose } from './repair.ts';
 import { readUpkeep, requestTask, type Task } from './schedule.ts';
 import type { Head, Partition } from './types.ts';
@@ -35,6 +36,7 @@ interface Target {
   readonly head: Head;
 }
 
+const ACCESS: Route['access'] = { topic: ['admin'] };
 const OFFLOAD_BODY = v.optional(v.looseObject({ ledgerId: v.pipe(v.number(), v.integer()) }));
 const SKIP_BODY = v.strictObject({ name: v.pipe(v.string(), v.maxLength(1024)) });
 
@@ -51,9 +53,7 @@ export const LOG_ROUTES: Route[] = [
     const firstUnoffloadedMessage = { ledgerId, entryId, partitionIndex };
     return json({ ...(await statusOf(broker, target, 'offload')), firstUnoffloadedMessage });
   }),
-  route('PUT', `${ADMIN_TOPIC}/compaction`, (broker, target) =>
-    start(broker, target, 'compaction', target.head.nextSlot),
-  ),
+  { method: 'PUT', path: `${ADMIN_TOPIC}/compaction`, access: ACCESS, handle: startCompaction },
   route('GET', `${ADMIN_TOPIC}/compaction`, async (broker, target) =>
     json(await statusOf(broker, target, 'compaction')),
   ),
@@ -81,19 +81,33 @@ function route(
   return {
     method,
     path,
-    access: { topic: ['admin'] },
+    access: ACCESS,
     handle: async (broker, call) => handle(broker, await targetOf(broker, call), call),
   };
 }
 
-async function targetOf(broker: Broker, { topicName }: Call): Promise<Target> {
+function resolveStored(broker: Broker, { topicName }: Call): Promise<ResolvedTopic> {
   if (!topicName.persistent)
     throw new BrokerError('NotAllowed', 'A non-persistent topic stores no messages.');
-  const { topic, onlyPartition } = await resolveTopic(broker, topicName, { create: false });
+  return resolveTopic(broker, topicName, { create: false });
+}
+
+/** As in Pulsar, this one also takes a partitioned topic. */
+async function startCompaction(broker: Broker, call: Call): Promise<Reply> {
+  const { topic, onlyPartition } = await resolveStored(broker, call);
+  await mapAll(partitionsOf(topic, onlyPartition), async (partition) => {
+    const head = await requireHead(broker, partition);
+    await start(broker, { topic, partition, head }, 'compaction', head.nextSlot);
+  });
+  return NO_CONTENT;
+}
+
+async function targetOf(broker: Broker, call: Call): Promise<Target> {
+  const { topic, onlyPartition } = await resolveStored(broker, call);
   if (topic.partitions > 0 && onlyPartition === undefined) {
     throw new BrokerError(
       'NotAllowed',
-      `The topic is partitioned. Name one partition, such as ${fullName(topicName)}-partition-0.`,
+      `The topic is partitioned. Name one partition, such as ${fullName(topic.name)}-partition-0.`,
     );
   }
   const partition = { topicId: topic.id, number: onlyPartition ?? 0 };

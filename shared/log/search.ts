@@ -3,7 +3,7 @@ import type { Broker } from '../broker.ts';
 import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
 import { lastCompactedEntry, sealedStretch } from './cold.ts';
 import { reportingDamage } from './damage.ts';
-import { endOf, type Header, type HotEntry, parseSlot, startOf } from './entries.ts';
+import { decodeEntry, endOf, type Header, type HotEntry, parseSlot, startOf } from './entries.ts';
 import { tailOf } from './head.ts';
 import { rangeStart, SLOTS_PER_RANGE } from './keys.ts';
 import { queryFirst } from './queries.ts';
@@ -171,12 +171,13 @@ export function lastMessage(
   { compacted = false }: { readonly compacted?: boolean } = {},
 ): Promise<{ slot: number; index: number; batchIndex?: number } | undefined> {
   return reportingDamage(broker, partition, async () => {
-    let header = await lastEntry(broker, partition, head);
-    const horizonSlot = compacted ? (head.compaction?.horizonSlot ?? 0) : 0;
-    if ((header?.slot ?? 0) < horizonSlot) header = await lastCompactedEntry(broker, head);
+    const newest = await lastEntry(broker, partition, head);
+    const belowHorizon = compacted && (newest?.slot ?? 0) < (head.compaction?.horizonSlot ?? 0);
+    const kept = belowHorizon ? await lastCompactedEntry(broker, head) : undefined;
+    const header = belowHorizon ? kept : newest;
     if (header === undefined) return undefined;
     const { slot } = header;
-    const entry = (await readSlots(broker, partition, head, [slot], { compacted })).get(slot);
+    const entry = kept ? decodeEntry(kept) : (await readSlots(broker, partition, head, [slot])).get(slot);
     const endIndex = endOf(header).index;
     let index = endIndex - 1;
     if (entry?.kind !== 'messages') return { slot, index };

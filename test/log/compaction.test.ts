@@ -20,7 +20,17 @@ test('a compacted reader gets the latest value of each key, then the live tail',
   await log.publish([{ key: 'a', text: 'a3' }]);
   const reader = await log.world.connect(`/ws/v2/reader/${TOPIC}?messageId=earliest&readCompacted=true`);
   expect((await reader.take(3)).map(textOf)).toEqual(['c1', 'a2', 'a3']);
-  expect(await log.texts()).toHaveLength(7);
+  expect(await log.consume(7)).toEqual([...values.map(([, text]) => text), 'a3']);
+});
+
+test('a partitioned topic is compacted whole', async () => {
+  const log = await openLog();
+  const path = '/admin/v2/persistent/public/default/parts';
+  await log.admin('PUT', `${path}/partitions`, 2);
+  await log.admin('PUT', `${path}/compaction`);
+  for (const n of [0, 1]) {
+    expect(await log.admin('GET', `${path}-partition-${n}/compaction`)).toMatchObject({ status: 'SUCCESS' });
+  }
 });
 
 test('latest values outlive retention, and older objects are deleted', async () => {
