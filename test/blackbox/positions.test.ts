@@ -110,8 +110,8 @@ describe.concurrent('several topics on one socket', () => {
       topics: topics.map(({ full }) => full).join(),
     });
     const messages = await consumer.take(2, { ack: true });
-    expect(messages.map(({ topic }) => topic.replace(/-partition-\d$/, '')).sort()).toEqual(
-      topics.map(({ full }) => full).sort(),
+    expect(new Set(messages.map(({ topic }) => topic.replace(/-partition-\d$/, '')))).toEqual(
+      new Set(topics.map(({ full }) => full)),
     );
     for (const topic of topics) await topic.shows({ msgBacklog: 0 });
     expect((await refusal(scene.connect('/ws/v3/consumer/sub'))).status).toBe(400);

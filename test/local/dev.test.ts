@@ -12,7 +12,9 @@ const EARLIEST = { subscriptionInitialPosition: 'Earliest' };
 
 async function spawn(options?: Parameters<typeof spawnBroker>[0]) {
   const broker = await spawnBroker(options);
-  onTestFinished(async () => void (await broker.close()));
+  onTestFinished(async () => {
+    await broker.close();
+  });
   return broker;
 }
 

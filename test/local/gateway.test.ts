@@ -194,9 +194,9 @@ describe.concurrent('the HTTP API', () => {
     return response.resume().statusCode;
   }
 
-  test('the path arrives decoded and cut, the query raw, and bytes in base64', async ({ start }) => {
+  test('the path arrives decoded, the query raw, and bytes in base64', async ({ start }) => {
     const local = await start({ http: ({ body }) => ({ statusCode: 201, body, isBase64Encoded: true }) });
-    const response = await fetch(`${local.url}/a%2Fb%2520%E6%B3%A8%3Fcut?x=%2F&x=2`, {
+    const response = await fetch(`${local.url}/a%2Fb%2520%E6%B3%A8?x=%2F&x=2`, {
       method: 'PUT',
       body: new Uint8Array([0, 255]),
     });
@@ -208,6 +208,13 @@ describe.concurrent('the HTTP API', () => {
       isBase64Encoded: true,
     };
     expect(local.events.http).toMatchObject([event]);
+  });
+
+  test('a path that decoding would turn into another name is refused', async ({ start }) => {
+    const local = await start();
+    for (const path of ['/a%3Fb', '/a%2bb']) expect((await http(local, 'DELETE', path)).status).toBe(400);
+    expect((await http(local, 'GET', '/a?b=%3F%2B')).status).toBe(200);
+    expect(local.events.http).toHaveLength(1);
   });
 
   test("Lambda's 6 MB holds in both directions, and headers have 10 KB", async ({ start }) => {

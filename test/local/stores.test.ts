@@ -59,6 +59,28 @@ describe('the embedded table', () => {
     expect(await call('GetItem', { Key })).toEqual({ Item });
   });
 
+  test('a repeated expression takes its own names and values, and is still checked', async () => {
+    const { call } = await openTable();
+    const add = (name: string, value: object, more = {}) =>
+      call('UpdateItem', {
+        Key,
+        UpdateExpression: 'ADD #0 :0',
+        ExpressionAttributeNames: { '#0': name },
+        ExpressionAttributeValues: { ':0': value, ...more },
+      });
+    for (const [name, N] of [
+      ['a', '1'],
+      ['a', '10'],
+      ['b', '5'],
+    ] as const)
+      await add(name, { N });
+    for (const _ of range(2)) {
+      expect((await add('a', { S: 'x' })).message).toContain('Incorrect operand type');
+      expect((await add('a', { N: '1' }, { ':1': { N: '1' } })).message).toContain('unused');
+    }
+    expect(await call('GetItem', { Key })).toEqual({ Item: { ...Key, a: { N: '11' }, b: { N: '5' } } });
+  });
+
   test('has no transactions, and says so', async () => {
     expect((await (await openTable()).call('TransactWriteItems', {})).message).toContain(
       'TransactWriteItems',

@@ -19,7 +19,7 @@ export async function eventually<T>(check: () => T | Promise<T>, timeoutMs = WAI
     try {
       const result = await check();
       if (result !== false) return result;
-      throw new Error(`Still false after ${timeoutMs} ms: ${check}`);
+      throw new Error(`Still false after ${timeoutMs} ms: ${check.toString()}`);
     } catch (error) {
       if (Date.now() > endMs) throw error;
     }

@@ -3,7 +3,7 @@ import type { Duplex } from 'node:stream';
 import { codeOf, StartError } from '../errors.ts';
 import type { Functions } from '../lambda.ts';
 import type { Background } from '../limiter.ts';
-import { listen, LOOPBACK } from '../service.ts';
+import { listen, LOOPBACK, splitUrl } from '../service.ts';
 import { headerPairs } from './events.ts';
 import { Refusal } from './handshake.ts';
 import { answer, handleRequest, MAX_HEADER_BYTES } from './http-api.ts';
@@ -12,6 +12,9 @@ import type { SocketApi } from './socket-api.ts';
 
 // Longer than clients keep an idle socket, so that they are the ones to close it.
 const KEEP_ALIVE_MS = 120_000;
+
+// CloudFront's part: the HTTP API would cut the path at the one, and the other would be read as a space.
+const MISREAD_PATH = 'The path holds %3F or %2B, and no name may hold "?" or "+".';
 
 export interface Apis {
   readonly functions: Functions;
@@ -57,6 +60,8 @@ export class FrontDoor {
     if (this.apis === undefined) return answer(response, 503);
     if (request.url?.startsWith('/ws/'))
       return answer(response, 426, { reason: 'This address takes WebSockets only.' });
+    if (/%(?:3f|2b)/i.test(splitUrl(request.url ?? '/').path))
+      return answer(response, 400, { reason: MISREAD_PATH });
     this.#background.add(handleRequest(this.apis.functions, request, response));
   }
 

@@ -24,8 +24,8 @@ function joined(pairs: Iterable<readonly [string, string]>): Record<string, stri
 
 function toEvent(request: IncomingMessage, body: Buffer): APIGatewayProxyEventV2 {
   const { path, rawQuery } = splitUrl(request.url ?? '/');
-  // Despite its name the path arrives decoded, and ends at what was `%3F`.
-  const rawPath = splitUrl(unescape(path)).path;
+  // Despite its name the path arrives decoded.
+  const rawPath = unescape(path);
   const { cookie, ...headers } = joined(
     headerPairs(request).map(([name, value]) => [name.toLowerCase(), value]),
   );
