@@ -117,3 +117,16 @@ test('a socket gets posts until it closes', async () => {
   await world.settle();
   expect(await gateway.post(socket.id, '{}')).toBe('gone');
 });
+
+test('the real handlers serve its sockets, and the sweeper runs on its schedule', async () => {
+  const world = createWorld({ seed: 1 });
+  const consumer = await world.connect('/ws/v2/consumer/persistent/public/default/t/s');
+  const producer = await world.connect('/ws/v2/producer/persistent/public/default/t');
+  await world.settle();
+  world.once((call) => call.target.startsWith('state#'), { kind: 'crash' });
+  await producer.request({ payload: btoa('hello') });
+  await world.advance(30_000);
+  expect(consumer.frames).toEqual([]);
+  await world.advance(90_000);
+  expect(atob((await consumer.next()).payload)).toBe('hello');
+});

@@ -16,6 +16,8 @@ export interface ConsumerPlan {
   readonly thinkMs: number;
   readonly pull?: boolean;
   readonly cumulative?: boolean;
+  /** With `cumulative`, it acks only the last message of a frame. */
+  readonly frugal?: boolean;
   readonly ackTimeoutMs?: number;
   readonly heartbeats?: boolean;
   readonly priority?: number;
@@ -158,7 +160,15 @@ export class Consumer {
       line.onFrame = (frame) => {
         if (frame.type === 'closing' || frame.errorMsg)
           sim.note(this.label, `is told ${JSON.stringify(frame)}`);
-        for (const arrival of link.protocol.read(frame)) this.#receive(link, arrival);
+        const deliveries = link.protocol.read(frame).map((arrival) => this.#receive(link, arrival));
+        const frugal = this.plan.frugal && this.plan.cumulative;
+        for (const [at, delivery] of deliveries.entries()) {
+          if (frugal && delivery.index < (deliveries[at + 1]?.index ?? -1)) continue;
+          sim.world.timeline.after(
+            sim.dice.spread(1, this.plan.thinkMs),
+            () => line.open && this.#handle(link, delivery),
+          );
+        }
       };
       if (this.#stopped) this.leave(1000);
       if (this.plan.pull) this.#permit(link, this.plan.window);
@@ -180,7 +190,7 @@ export class Consumer {
     this.#sim.spawn(this.#insist(() => (line.open ? protocol.permit(more, total) : undefined)));
   }
 
-  #receive(link: Link, arrival: Arrival): void {
+  #receive(link: Link, arrival: Arrival): Received {
     const sim = this.#sim;
     const name = arrival.payload.split(' ', 1)[0]!;
     const delivery: Received = {
@@ -197,10 +207,7 @@ export class Consumer {
       this.label,
       `gets ${name} at ${placeText(delivery)}${count ? `, count ${count}` : ''}${epoch ? `, epoch ${epoch}` : ''}`,
     );
-    sim.world.timeline.after(
-      sim.dice.spread(1, this.plan.thinkMs),
-      () => link.line.open && this.#handle(link, delivery),
-    );
+    return delivery;
   }
 
   #handle(link: Link, delivery: Received): void {

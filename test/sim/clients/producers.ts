@@ -166,10 +166,9 @@ class Producer {
   async #sendPlain(message: Sent, idempotencyKey?: string): Promise<boolean> {
     const { payload, key, properties, dueAtMs, sentAtMs } = message;
     const due =
-      dueAtMs &&
-      (this.#sim.dice.chance(0.5) ? { deliverAt: dueAtMs } : { deliverAfterMs: dueAtMs - sentAtMs });
+      dueAtMs && this.#sim.dice.chance(0.5) ? { deliverAfterMs: dueAtMs - sentAtMs } : { deliverAt: dueAtMs };
     this.#announce([message]);
-    const frame = { payload: btoa(payload), key, properties, idempotencyKey, ...(due || {}) };
+    const frame = { payload: btoa(payload), key, properties, idempotencyKey, ...due };
     const reply = await this.#line!.request(frame, this.#timeoutMs);
     if (reply?.result !== 'ok') return this.#failure([message], reply);
     this.#receipt(message, placeOf(decodeMessageId(reply.messageId)));

@@ -13,6 +13,7 @@ export const STEADY: ConsumerPlan = {
   nackDelayMs: 1000,
   thinkMs: 1,
   cumulative: true,
+  frugal: true,
 };
 
 export interface SubscriptionPlan {

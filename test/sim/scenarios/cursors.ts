@@ -95,7 +95,9 @@ export const CURSOR_SCENARIOS: readonly Workload[] = [
       const topic = await createTopic(sim, sim.world, 't', 0);
       const subscription = await attend(sim, topic, 'Exclusive', STEADY);
       let loader: Call['invocation'] | undefined;
-      sim.world.intercept((call) => void (on('table.query', 'park#')(call) && (loader ??= call.invocation)));
+      sim.world.intercept((call) => {
+        if (on('table.query', 'park#')(call)) loader ??= call.invocation;
+      });
       strike(
         sim,
         on('table.put', 'state#', ({ invocation }) => invocation === loader),

@@ -124,7 +124,7 @@ export class Timeline {
   async #waitInRealTime(): Promise<void> {
     const tasks = [...this.#running];
     const othersWait = this.#drivers > tasks.length && tasks.every((task) => task.mayBlock);
-    let timer: NodeJS.Timeout | undefined;
+    let timer: ReturnType<typeof setTimeout> | undefined;
     await new Promise<void>((resolve) => {
       this.#wake = resolve;
       if (!othersWait) return;
