@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { isSuperUser } from '../auth/authorize.ts';
 import type { Broker } from '../broker.ts';
 import { resolveTopic } from '../catalog/topics.ts';
 import type { ResolvedTopic } from '../catalog/types.ts';
@@ -18,6 +19,7 @@ import {
 import { notSupported } from '../http/unsupported.ts';
 import { requireHead } from '../log/head.ts';
 import { idOf } from '../log/partitions.ts';
+import { isReplicatorName } from '../replication/names.ts';
 import { explain } from '../subscriptions/explain.ts';
 import { createSubscription, deleteSubscription, expire, seek, skip } from '../subscriptions/manage.ts';
 import { isOwnSubscription } from '../subscriptions/own-names.ts';
@@ -123,7 +125,14 @@ async function remove(broker: Broker, call: Call): Promise<Reply> {
 }
 
 async function reset(broker: Broker, call: Call, resolved: ResolvedTopic, to: SeekTarget): Promise<Reply> {
-  const { trimmed } = await seek(broker, resolved, nameIn(call), to);
+  // Replication goes on after a restore only by a reset, which can also skip or repeat messages in other clusters.
+  const replicator = isReplicatorName(call.param('subscription')) && isSuperUser(broker, call.principal);
+  const { trimmed } = await seek(
+    broker,
+    resolved,
+    replicator ? call.param('subscription') : nameIn(call),
+    to,
+  );
   return { ...NO_CONTENT, headers: { 'x-geminga-trimmed': String(trimmed) } };
 }
 

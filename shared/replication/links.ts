@@ -8,25 +8,26 @@ import { mapAll } from '../concurrency.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import type { Partition } from '../log/types.ts';
 import { ABSENT, anyOf, assertReadable, FORMAT_VERSION, keyOf, queryAll } from '../table.ts';
+import type { Link } from './protocol.ts';
 
 function linksKey({ topicId, number }: Partition): string {
   return `prod#${topicId}#${number}`;
 }
 
-export async function readLink(broker: Broker, partition: Partition, stream: string): Promise<number> {
+export async function readLink(broker: Broker, partition: Partition, stream: string): Promise<Link> {
   const item = await broker.table.get({ pk: linksKey(partition), sk: stream });
-  if (item === undefined) return -1;
+  if (item === undefined) return { storedThrough: -1 };
   assertReadable(item);
-  return item.storedThrough as number;
+  return { storedThrough: item.storedThrough as number, latestMs: item.latestMs as number | undefined };
 }
 
 export async function raiseLink(
   broker: Broker,
   partition: Partition,
   stream: string,
-  storedThrough: number,
+  { storedThrough, latestMs }: Link,
 ): Promise<void> {
-  const item = { pk: linksKey(partition), sk: stream, v: FORMAT_VERSION, storedThrough };
+  const item = { pk: linksKey(partition), sk: stream, v: FORMAT_VERSION, storedThrough, latestMs };
   await broker.table.put(item, anyOf(ABSENT, { kind: '<', name: 'storedThrough', value: storedThrough }));
 }
 

@@ -32,6 +32,8 @@ export const REPLICATE_REQUEST = v.object({
   ),
   /** Each message's index at the sender. */
   indexes: v.pipe(v.array(NATURAL), v.maxLength(MAX_BATCH_MESSAGES)),
+  /** Each message's publish time at the sender. */
+  times: v.optional(v.pipe(v.array(NATURAL), v.maxLength(MAX_BATCH_MESSAGES)), []),
   /** Base64 of `encodeMessages`. */
   messages: v.string(),
 });
@@ -39,9 +41,25 @@ export const REPLICATE_REQUEST = v.object({
 export const REPLICATE_REPLY = v.object({
   /** The highest index of this stream that is stored, or -1. */
   storedThrough: v.number(),
+  /** The latest publish time among those stored. */
+  latestMs: v.optional(v.number()),
   /** No message was stored, since the receiver lacks a schema. */
   needsSchemas: v.optional(v.boolean()),
 });
+
+// A lower index can have a later time by one invocation's life and the difference of two clocks.
+const MAX_TIME_INVERSION_MS = 60_000;
+
+export type Link = Pick<ReplicateReply, 'storedThrough' | 'latestMs'>;
+
+/** Its index has been seen, and it is too new to be that message: the sender's table has been restored. */
+export function reusesIndex(
+  { storedThrough, latestMs }: Link,
+  index: number,
+  publishTimeMs: number,
+): boolean {
+  return index <= storedThrough && publishTimeMs > (latestMs ?? Infinity) + MAX_TIME_INVERSION_MS;
+}
 
 export type ReplicateRequest = v.InferOutput<typeof REPLICATE_REQUEST>;
 export type ReplicateReply = v.InferOutput<typeof REPLICATE_REPLY>;

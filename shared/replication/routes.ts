@@ -17,7 +17,13 @@ import type { Message } from '../wire/message.ts';
 import { checkEntityName, quote, splitPartition, type TopicName } from '../wire/names.ts';
 import { raiseLink, readLink } from './links.ts';
 import { replicatorName } from './names.ts';
-import { REPLICATE_PATH, REPLICATE_REQUEST, type ReplicateReply, type ReplicateRequest } from './protocol.ts';
+import {
+  REPLICATE_PATH,
+  REPLICATE_REQUEST,
+  reusesIndex,
+  type ReplicateReply,
+  type ReplicateRequest,
+} from './protocol.ts';
 
 async function receive(broker: Broker, call: Call): Promise<Reply> {
   const request = jsonBody(call, REPLICATE_REQUEST);
@@ -92,19 +98,25 @@ async function store(
   request: ReplicateRequest,
   messages: readonly Message[],
 ): Promise<ReplicateReply> {
-  const { from, indexes } = request;
+  const { from, to, indexes, times } = request;
   const partition = {
     topicId: target.topic.id,
     number: target.topic.partitions === 0 ? 0 : request.partition,
   };
   const stream = `${replicatorName(from)}/${request.topicId}/${request.partition}/${request.epoch}`;
-  const [storedThrough, versions] = await all([
+  const [link, versions] = await all([
     readLink(broker, partition, stream),
     localVersions(broker, target, request),
   ]);
-  if (versions === undefined) return { storedThrough, needsSchemas: true };
-  const first = indexes.findIndex((index) => index > storedThrough);
-  if (first < 0) return { storedThrough };
+  if (versions === undefined) return { ...link, needsSchemas: true };
+  if (indexes.some((index, at) => reusesIndex(link, index, times[at] ?? 0))) {
+    throw new BrokerError(
+      'PreconditionFailed',
+      `Cluster ${quote(from)} is handing out indexes again, as after a restore. There, reset subscription ${replicatorName(to)} to the time of the restore.`,
+    );
+  }
+  const first = indexes.findIndex((index) => index > link.storedThrough);
+  if (first < 0) return link;
 
   const marked = messages.slice(first).map((message) => ({
     ...message,
@@ -122,9 +134,10 @@ async function store(
     deduplication: { kind: 'ordered', producerName: stream, sequenceIds: indexes.slice(first) },
     replicated: true,
   });
-  const last = indexes.at(-1)!;
-  await all([raiseLink(broker, partition, stream, last), announce('queue')]);
-  return { storedThrough: last };
+  const latestMs = times.length === 0 ? undefined : Math.max(link.latestMs ?? 0, ...times);
+  const raised = { storedThrough: indexes.at(-1)!, latestMs };
+  await all([raiseLink(broker, partition, stream, raised), announce('queue')]);
+  return raised;
 }
 
 /** This cluster's number for each of the sender's versions. Undefined if it needs their definitions. */

@@ -9,7 +9,7 @@ import { MAX_BATCH_BYTES, MAX_BATCH_MESSAGES } from '../wire/limits.ts';
 import { indexCount, type Delivery, type Message } from '../wire/message.ts';
 import { encodeMessages, MAX_RECORDS_OVERHEAD_BYTES, messageBytes } from '../wire/records.ts';
 import { callPeer, stalled } from './peer.ts';
-import type { ReplicateReply, ReplicateRequest } from './protocol.ts';
+import { reusesIndex, type ReplicateReply, type ReplicateRequest } from './protocol.ts';
 
 // A sink runs under its cursor's lease, and may take a third of one.
 const DELIVERY_TIMEOUT_MS = 2_500;
@@ -33,19 +33,23 @@ async function deliver(
   const stream = { from: broker.settings.cluster, to, topicId: topic.id, partition: partition.number, epoch };
   const send: Send = (schemas, part) => {
     const indexes = part.map(({ entryId }) => entryId);
+    const times = part.map(({ publishTimeMs }) => publishTimeMs);
     const messages = toBase64(encodeMessages(part.map(({ message }) => message)));
     return callPeer(
       broker,
       topic.name,
-      { ...stream, partitions: topic.partitions, schemas, indexes, messages },
+      { ...stream, partitions: topic.partitions, schemas, indexes, times, messages },
       deadlineMs,
     );
   };
 
   let outgoing = deliveries.filter(({ message }) => goesTo(message, to));
   if (outgoing.reduce((sum, { message }) => sum + messageBytes(message), 0) > ASK_FIRST_BYTES) {
-    const { storedThrough } = await send([], []);
-    outgoing = outgoing.filter(({ entryId }) => entryId > storedThrough);
+    const link = await send([], []);
+    outgoing = outgoing.filter(
+      ({ entryId, publishTimeMs }) =>
+        entryId > link.storedThrough || reusesIndex(link, entryId, publishTimeMs),
+    );
   }
   for (const part of split(outgoing)) {
     const { storedThrough } = await sendWithSchemas(broker, topic, part, send);

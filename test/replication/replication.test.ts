@@ -47,6 +47,34 @@ const uploadTo = ({ admin }, definition) =>
 const schemaIn = async ({ admin }, suffix = '') =>
   JSON.parse((await admin('GET', `/admin/v2/schemas/public/default/t/schema${suffix}`)).data);
 
+test('an origin whose table was restored stops with the reason, and goes on after a reset', async () => {
+  const { a, b, link, wait } = await clusters();
+  await link();
+  const send = async (payload) => {
+    const producer = await a.producer();
+    await producer.request({ payload: b64(payload) });
+    producer.close();
+    await wait();
+  };
+  await send('kept');
+  const backup = a.world.table.items();
+  await send('lost with the table');
+  await wait(600_000);
+  await a.world.run(async ({ table }) => {
+    await table.deleteMany(a.world.table.items().map(({ pk, sk }) => ({ pk, sk })));
+    for (const item of backup) await table.put(item);
+  });
+  a.world.lambda.restart();
+  const restoredMs = a.world.now();
+  await send('new');
+  const explained = await a.admin('GET', `/geminga/v1/${path()}/subscription/geminga.repl.b/explain`);
+  expect(JSON.stringify(explained)).toContain('reset subscription geminga.repl.b');
+  await a.admin('POST', `/admin/v2/${path()}/subscription/geminga.repl.b/resetcursor/${restoredMs}`);
+  const reader = await b.world.connect(`/ws/v2/reader/${path()}?messageId=earliest`);
+  await wait(60_000);
+  expect(reader.frames.map(({ payload }) => atob(payload))).toEqual(['kept', 'lost with the table', 'new']);
+});
+
 describe('what is replicated', () => {
   test('a message arrives intact, marked with its origin, and is due when it was', async () => {
     const { a, b, link, wait } = await clusters();
