@@ -4,7 +4,6 @@ import { findScope, namespaceNotFound } from '../catalog/namespaces.ts';
 import { resolveTopic } from '../catalog/topics.ts';
 import type { Principal, ResolvedTopic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
-import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
 import { attachAll, matchingTopics, parsePattern } from '../subscriptions/attach.ts';
 import { createConnection, readConnection, type ConnectionJob } from '../subscriptions/connections.ts';
 import { MAX_TOPICS_PER_SOCKET } from '../subscriptions/limits.ts';
@@ -20,11 +19,10 @@ import {
 } from '../wire/names.ts';
 import { readConsumerOptions, type ConsumerOptions } from './consumer-options.ts';
 import type { Endpoint } from './endpoint.ts';
+import { refuseIfLate } from './handshake.ts';
 import { invalidParameter, Parameters } from './parameters.ts';
 import type { Session } from './session.ts';
 
-/** From `$connect`'s answer to the open socket. */
-const ANSWER_MS = 500;
 const NEED_A_CURSOR = ['pullMode', 'maxRedeliverCount', 'readCompacted', 'strictKeyOrder', 'startTime'];
 
 /** Admits a consumer or a reader, or throws the refusal. */
@@ -50,14 +48,10 @@ export async function connectConsumer(broker: Broker, session: Session, endpoint
       new BrokerError('ConsumerBusy', 'A newer connection has replaced this one.'),
       'closed',
     );
-  const lateMs = broker.clock.now() + broker.settings.timing.handshakeMs - MAX_CLOCK_SKEW_MS - ANSWER_MS;
+  const sinceMs = broker.clock.now();
   await createConnection(broker, { ...connection, attachments });
   await broker.queue.send<ConnectionJob>({ kind: 'connection.opened', connectionId: member.id });
-  // Any later, and it may have been taken for gone: its socket would open with no place in the subscription.
-  if (broker.clock.now() > lateMs) {
-    await disconnect(broker, member.id, 'closed');
-    throw new BrokerError('Timeout', 'The handshake took too long. Try again.');
-  }
+  await refuseIfLate(broker, sinceMs, () => disconnect(broker, member.id, 'closed'));
 }
 
 /** A client may take over only from a connection of its own role. */

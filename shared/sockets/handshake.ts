@@ -1,7 +1,23 @@
 import type { Broker } from '../broker.ts';
+import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
+import { BrokerError } from '../wire/errors.ts';
 
 const FIRST_PROBE_MS = 2;
 const MAX_PROBE_MS = 250;
+/** From `$connect`'s answer to the open socket. */
+const ANSWER_MS = 500;
+
+/** Ends `$connect`. Any later, and the connection may have been taken for gone, so it would open unserved. */
+export async function refuseIfLate(
+  broker: Broker,
+  sinceMs: number,
+  undo: () => Promise<void>,
+): Promise<void> {
+  if (broker.clock.now() - sinceMs <= broker.settings.timing.handshakeMs - MAX_CLOCK_SKEW_MS - ANSWER_MS)
+    return;
+  await undo();
+  throw new BrokerError('Timeout', 'The handshake took too long. Try again.');
+}
 
 /**
  * `$connect` cannot post, so whatever comes first waits here. `sinceMs` is when it was about to answer.

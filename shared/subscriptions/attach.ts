@@ -20,7 +20,7 @@ import { cursorOf } from './cursor.ts';
 import { MAX_TOPICS_PER_SOCKET } from './limits.ts';
 import { join, leave, Occupied, type Joining } from './membership.ts';
 import { packJson } from './packing.ts';
-import { clearTheWay, disconnect, expel } from './presence.ts';
+import { checkHeartbeat, clearTheWay, disconnect, expel } from './presence.ts';
 import { ringLater } from './ring.ts';
 
 const MAX_JOIN_ATTEMPTS = 4;
@@ -168,6 +168,8 @@ export async function runOpenedJob(broker: Broker, { connectionId }: ConnectionJ
     return disconnect(broker, connectionId, 'lost');
   await updateConnection(broker, connectionId, { opened: true });
   await announce(broker, connection, connection.attachments);
+  if (connection.member.heartbeatMs !== undefined)
+    await checkHeartbeat(broker, connectionId, undefined, 'timer');
 }
 
 /** Attaches a pattern's connection to the topics that have appeared. Those start at their first message. */

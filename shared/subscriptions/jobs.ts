@@ -22,7 +22,7 @@ export function runSubscriptionJob(broker: Broker, job: SubscriptionJob): Promis
     case 'connection.expel':
       return runExpelJob(broker, job);
     case 'connection.check':
-      return checkHeartbeat(broker, job.connectionId, job.seen, false);
+      return checkHeartbeat(broker, job.connectionId, job.seen, 'timer');
     case 'sweep.list':
       return runSweepJob(broker, job);
     case 'sweep.patterns':

@@ -24,6 +24,7 @@ import {
 } from './lifecycle.ts';
 import { locate, requireHead, withOrigins } from './origins.ts';
 import { WATCHERS_SUBSCRIPTION } from './own-names.ts';
+import { dropClosed } from './presence.ts';
 import { forgetRedrives } from './redrive.ts';
 import { covers } from './routing.ts';
 import { signal } from './signal.ts';
@@ -109,6 +110,12 @@ export async function deleteSubscription(
   const affected = ({ members }: Subscription): Member[] =>
     members.filter(
       (member) => onlyPartition === undefined || (member.onlyPartition ?? onlyPartition) === onlyPartition,
+    );
+  if (!force)
+    await dropClosed(
+      broker,
+      subscription,
+      affected(subscription).filter(({ id }) => id !== by),
     );
   const allow = (current: Subscription): true => {
     if (force || affected(current).every(({ id }) => id === by)) return true;

@@ -82,16 +82,21 @@ export async function runExpelJob(
   );
 }
 
-/** Expels a consumer whose heartbeats have stopped, or looks again if they will have before the next sweep. */
+/**
+ * Expels a consumer whose heartbeats have stopped. Where the sweeper comes often enough it does the looking,
+ * and sets a timer only for a time limit that falls before its next run. A shorter limit has a chain of timers.
+ */
 export async function checkHeartbeat(
   broker: Broker,
   connectionId: string,
   seen: Sighting | undefined,
-  lookAgain: boolean,
+  by: 'sweeper' | 'timer',
 ): Promise<void> {
   const connection = await readConnection(broker, connectionId);
   const heartbeatMs = connection?.member.heartbeatMs;
   if (connection === undefined || connection.closed || heartbeatMs === undefined) return;
+  const { sweepMs } = broker.settings.timing;
+  const chained = heartbeatMs * HEARTBEATS_MISSED < sweepMs;
   const leftMs = connection.heardMs + heartbeatMs * HEARTBEATS_MISSED - broker.clock.now();
   if (leftMs <= 0) {
     await expel(
@@ -101,8 +106,8 @@ export async function checkHeartbeat(
       'crashed',
       seen,
     );
-  } else if (lookAgain && leftMs < broker.settings.timing.sweepMs) {
-    await broker.queue.send<ConnectionJob>({ kind: 'connection.check', connectionId, seen }, leftMs + 1_000);
+  } else if (by === 'timer' ? chained : !chained && leftMs < sweepMs) {
+    await broker.queue.send<ConnectionJob>({ kind: 'connection.check', connectionId, seen }, leftMs);
   }
 }
 
@@ -118,6 +123,16 @@ async function hasOpened(broker: Broker, member: Member): Promise<boolean> {
 async function giveUp(broker: Broker, connectionId: string, seen: Sighting | undefined): Promise<void> {
   await broker.clock.sleep(VERDICT_WAIT_MS);
   await disconnect(broker, connectionId, 'lost', seen);
+}
+
+/** Takes out those of the members that have closed, which their `$disconnect` may not have done yet. */
+export async function dropClosed(broker: Broker, seen: Sighting, members: readonly Member[]): Promise<void> {
+  await mapAll(members, async (member) => {
+    if (member.sink !== undefined || (await broker.gateway.isOpen(member.id))) return;
+    await broker.clock.sleep(VERDICT_WAIT_MS);
+    if ((await hasOpened(broker, member)) && !(await broker.gateway.isOpen(member.id)))
+      await disconnect(broker, member.id, 'lost', seen);
+  });
 }
 
 /** The sweeper's look at one member: still there, still allowed, still beating. */
@@ -140,7 +155,7 @@ export async function checkMember(
     if (!hasCode(error, 'NotAuthorized', 'TokenExpired')) throw error;
     return expel(broker, member, error, 'closed', seen);
   }
-  if (member.heartbeatMs !== undefined) await checkHeartbeat(broker, member.id, seen, true);
+  if (member.heartbeatMs !== undefined) await checkHeartbeat(broker, member.id, seen, 'sweeper');
 }
 
 /** Removes the members that stand in a newcomer's way if they are gone. False if one is really there. */

@@ -9,6 +9,7 @@ import { assertReadable, EXISTS, FORMAT_VERSION, queryAll } from '../table.ts';
 export interface Watcher {
   readonly connectionId: string;
   readonly principal: Principal;
+  readonly joinedAtMs: number;
   readonly onlyPartition?: number;
   /** How many logs the topic had when it joined. On a later one it is live from the start. */
   readonly logs: number;
@@ -28,6 +29,7 @@ function watcherOf(item: Item): Watcher {
   return {
     connectionId: item.sk,
     principal: { role: item.role as string, expiresAtMs: item.expiresAtMs as number | undefined },
+    joinedAtMs: (item.workAt as number) - CONNECTION_ITEM_LIFETIME_MS,
     onlyPartition: item.onlyPartition as number | undefined,
     logs: item.logs as number,
     liveFrom: Object.fromEntries(
@@ -44,7 +46,7 @@ export function liveIndex({ onlyPartition, logs, liveFrom }: Watcher, partition:
 export async function addWatcher(
   broker: Broker,
   topicId: string,
-  watcher: Omit<Watcher, 'liveFrom'>,
+  watcher: Omit<Watcher, 'liveFrom' | 'joinedAtMs'>,
 ): Promise<void> {
   const { connectionId, principal, onlyPartition, logs } = watcher;
   const workAt = broker.clock.now() + CONNECTION_ITEM_LIFETIME_MS;

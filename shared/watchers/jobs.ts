@@ -12,7 +12,7 @@ import { cursorOf } from '../subscriptions/cursor.ts';
 import { requireHead } from '../subscriptions/origins.ts';
 import { signal } from '../subscriptions/signal.ts';
 import type { WatchingFrame } from '../wire/watch.ts';
-import { dismiss, findWatcher, type Watcher } from './audience.ts';
+import { dismiss, findWatcher, removeWatcher, type Watcher } from './audience.ts';
 import { replaySome } from './replay.ts';
 import { openSharedCursor } from './shared-cursor.ts';
 import { formatToken, type Place } from './tokens.ts';
@@ -40,6 +40,9 @@ interface CatchUpJob extends Progress {
 export async function runWatcherJob(broker: Broker, given: Job): Promise<void> {
   const job = given as StartJob | CatchUpJob;
   const { topicId, connectionId } = job;
+  // Until the handshake has finished a close does nothing, so a failure before then is left to the queue.
+  if (job.kind === 'watcher.start' && !(await awaitHandshake(broker, connectionId, job.sinceMs)))
+    return removeWatcher(broker, topicId, connectionId);
   try {
     const topic = await topicById(broker, topicId);
     const watcher = topic && (await findWatcher(broker, topicId, connectionId));
@@ -57,11 +60,7 @@ export async function runWatcherJob(broker: Broker, given: Job): Promise<void> {
   }
 }
 
-async function greet(
-  broker: Broker,
-  topic: Topic,
-  { connectionId, sinceMs, places, trimmed }: StartJob,
-): Promise<boolean> {
+function greet(broker: Broker, topic: Topic, { connectionId, places, trimmed }: StartJob): Promise<boolean> {
   const frame: WatchingFrame = {
     type: 'watching',
     messages: [],
@@ -71,7 +70,7 @@ async function greet(
     indexes: Object.fromEntries(places.map(({ partition, index }) => [partition, index])),
     trimmed,
   };
-  return (await awaitHandshake(broker, connectionId, sinceMs)) && reply(broker, connectionId, frame);
+  return reply(broker, connectionId, frame);
 }
 
 async function catchUp(

@@ -64,8 +64,12 @@ export async function sweepWatchers(broker: Broker, topic: Topic): Promise<void>
       await dismiss(broker, topic.id, connectionId);
   });
   // One that is there is reason enough to keep the cursor, so those before it are all that are asked about.
-  for (const { connectionId, liveFrom } of watchers.slice(0, MAX_PROBES_PER_SWEEP)) {
-    if (Object.keys(liveFrom).length === 0 || (await broker.gateway.isOpen(connectionId))) break;
+  for (const { connectionId, joinedAtMs } of watchers.slice(0, MAX_PROBES_PER_SWEEP)) {
+    if (
+      broker.clock.now() - joinedAtMs < broker.settings.timing.outliveMs ||
+      (await broker.gateway.isOpen(connectionId))
+    )
+      break;
     await dismiss(broker, topic.id, connectionId);
   }
   if (await hasWatchers(broker, topic.id)) await openSharedCursor(broker, topic);

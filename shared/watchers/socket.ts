@@ -6,6 +6,7 @@ import { mapAll } from '../concurrency.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import { positionAtId } from '../log/search.ts';
 import { timeOf } from '../sockets/consumer-options.ts';
+import { refuseIfLate } from '../sockets/handshake.ts';
 import { invalidParameter, Parameters } from '../sockets/parameters.ts';
 import { reply } from '../sockets/reply.ts';
 import type { Session } from '../sockets/session.ts';
@@ -53,11 +54,12 @@ export async function connectWatcher(broker: Broker, session: Session, name: Top
     logs: Math.max(1, topic.partitions),
   });
   await openSharedCursor(broker, topic);
+  const sinceMs = broker.clock.now();
   await broker.queue.send<StartJob>({
     kind: 'watcher.start',
     topicId: topic.id,
     connectionId,
-    sinceMs: broker.clock.now(),
+    sinceMs,
     places: [...starts].map(([partition, { position }]) => ({
       partition,
       slot: position?.slot ?? 0,
@@ -65,6 +67,7 @@ export async function connectWatcher(broker: Broker, session: Session, name: Top
     })),
     trimmed: [...starts.values()].some(({ trimmed }) => trimmed),
   });
+  await refuseIfLate(broker, sinceMs, () => removeWatcher(broker, topic.id, connectionId));
 }
 
 async function startsOf(

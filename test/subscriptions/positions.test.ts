@@ -53,10 +53,9 @@ describe.each([0, 3])('with %i partitions', (partitions) => {
     expect(await a.request({ type: 'unsubscribe' })).toMatchObject({
       errorMsg: expect.stringContaining('has connected consumers'),
     });
-    b.close();
-    await world.advance(500);
+    b.close(1000, { lost: partitions > 0 });
     a.send({ type: 'unsubscribe' });
-    await world.advance(500);
+    await world.advance(1000);
     expect([a.closeCode, await admin('GET', `${TOPIC}/subscriptions`)]).toEqual([1000, []]);
   });
 });

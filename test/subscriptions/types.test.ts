@@ -149,6 +149,19 @@ test('Failover gives partition i to member i mod n', async () => {
   expect([await partitionsOf(a), await partitionsOf(b)]).toEqual([['0', '2'], ['1']]);
 });
 
+test('a short heartbeat period is enforced without the sweeper', async () => {
+  const { consume, world } = await setUp();
+  const consumer = await consume('heartbeatSeconds=3');
+  for (let beat = 0; beat < 10; beat++) {
+    await world.advance(3000);
+    await consumer.request({ type: 'heartbeat' });
+  }
+  await world.advance(7000);
+  expect(consumer.closeCode).toBeUndefined();
+  await world.advance(3000);
+  expect(consumer.closeCode).toBe(1000);
+});
+
 test('two Shared consumers take turns', async () => {
   const { consume, publishAll, drain } = await setUp();
   const [a, b] = [

@@ -45,7 +45,7 @@ describe.each([0, 3])('with %i partitions', (partitions) => {
     await publish('a');
     await world.advance(500);
     pages.forEach(({ socket }, at) => socket.close(1000, { lost: at === 0 }));
-    await world.advance(300_000);
+    await world.advance(420_000);
     expect(
       ['watch#', 'sub#', 'inbox#', 'state#', 'gone#'].flatMap((prefix) => world.table.items(prefix)),
     ).toEqual([]);
