@@ -10,7 +10,7 @@ import * as is from './options.ts';
 import { Queue } from './queue.ts';
 import type { Schema } from './schema.ts';
 import type { Reply } from './socket.ts';
-import { abortable, deferred } from './waiting.ts';
+import { abortable, deferred, ignore } from './waiting.ts';
 import { WatchPlace } from './watch-place.ts';
 
 export interface WatcherOptions<T = Uint8Array> {
@@ -55,6 +55,7 @@ export class Watcher<T = Uint8Array> {
   // These belong to the current connection.
   #nextIndexes?: Record<number, number>;
   #early: MessagesFrame[] = [];
+  #behind = false;
   #gapTimer?: ReturnType<typeof setTimeout>;
 
   /** @internal */
@@ -184,6 +185,7 @@ export class Watcher<T = Uint8Array> {
   }
 
   #receive(frame: Reply): void {
+    if (this.#behind) return;
     if (frame.type === 'watching' && this.#nextIndexes === undefined) {
       this.#nextIndexes = { ...frame.indexes };
       this.#place.start(frame);
@@ -198,9 +200,11 @@ export class Watcher<T = Uint8Array> {
       this.#wake();
     }
     const reconnect = (why: string): void => this.#link.recycle(new GemingaError('ConnectionFailed', why));
-    if (this.#frames.length + this.#early.length > MAX_WAITING_FRAMES)
-      reconnect('The watcher has fallen behind.');
-    else if (this.#early.length > 0) {
+    if (this.#frames.length + this.#early.length > MAX_WAITING_FRAMES) {
+      this.#behind = true;
+      // The flood may come in one piece with the greeting, and must not fail the connection that it belongs to.
+      this.#link.ready().then(() => this.#behind && reconnect('The watcher has fallen behind.'), ignore);
+    } else if (this.#early.length > 0) {
       const waitMs = this.#context.settings.replyTimeoutMs ?? DEFAULT_REPLY_TIMEOUT_MS;
       this.#gapTimer ??= setTimeout(() => reconnect('A frame was lost on its way.'), waitMs);
     }
@@ -223,6 +227,7 @@ export class Watcher<T = Uint8Array> {
     clearTimeout(this.#gapTimer);
     this.#gapTimer = this.#nextIndexes = undefined;
     this.#early = [];
+    this.#behind = false;
   }
 
   #stop(): void {

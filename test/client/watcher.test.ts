@@ -64,13 +64,15 @@ describe.concurrent('a watcher', () => {
     expect,
   }) => {
     await fill(client, topic, numbers(300));
-    // One frame for each message, as from a slow trickle.
+    // One frame for each message, and all in one piece with the greeting.
+    const frames: object[] = [];
     relay.down = (frame, hop) => {
-      if (frame.type !== 'messages') return hop.pass();
+      if (frame.type !== 'messages') return frames.push(frame);
       frame.messages.forEach((message: object, i: number) => {
         const resume = i === frame.messages.length - 1 ? frame.resume : {};
-        hop.pass({ ...frame, messages: [message], from: frame.from + i, to: frame.from + i + 1, resume });
+        frames.push({ ...frame, messages: [message], from: frame.from + i, to: frame.from + i + 1, resume });
       });
+      if (frame.to === 300) for (const held of frames.splice(0)) hop.pass(held);
     };
     const watcher = await relayed.watch({ topic, startTime: new Date(0) });
     await eventually(() => expect(relay.open()).toBe(0));
