@@ -154,6 +154,15 @@ describe.concurrent.each(TOPIC_KINDS)('acks and redelivery on a $kind topic', ({
     },
   );
 
+  test('a consumer that breaks its promise of heartbeats is closed and replaced', async ({ scene }) => {
+    const topic = await scene.topic(partitions);
+    await (await topic.producer()).publish('work');
+    const silent = await topic.consumer({ subscriptionType: 'Failover', heartbeatSeconds: 1 });
+    const standby = await topic.consumer({ subscriptionType: 'Failover', priorityLevel: 1 });
+    expect(await standby.takeTexts(1)).toEqual(['work']);
+    expect((await silent.closed).code).toBe(1000);
+  });
+
   test('unsubscribe deletes the subscription, and a non-durable one goes with its consumer', async ({
     scene,
   }) => {

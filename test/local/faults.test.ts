@@ -129,16 +129,6 @@ describe.concurrent('the broker, when AWS misbehaves', () => {
     expect(await standby.takeTexts(2)).toEqual(numbered(2));
   });
 
-  test('a consumer that stops its heartbeats is closed and replaced', async ({ start }) => {
-    const broker = await start({ tickSeconds: 2 });
-    const query = { subscriptionType: 'Failover', subscriptionInitialPosition: 'Earliest' };
-    await (await openProducer(broker, 'orders')).publish('work');
-    const silent = await openConsumer(broker, 'orders', 'sub', { ...query, heartbeatSeconds: 1 });
-    const standby = await openConsumer(broker, 'orders', 'sub', { ...query, priorityLevel: 1 });
-    expect(await standby.takeTexts(1)).toEqual(['work']);
-    expect((await silent.closed).code).toBe(1000);
-  });
-
   test('messages that are posted but never received reach another consumer after the ack timeout', async ({
     start,
   }) => {
