@@ -56,7 +56,7 @@ async function sdkSeconds(
 ): Promise<Halves> {
   const client = new Client({ url, token });
   try {
-    const producer = await client.createProducer({ topic });
+    const producer = await client.producer({ topic });
     const noise = randomBytes(messages * payloadBytes);
     let next = 0;
     const sendInTurn = async (): Promise<void> => {

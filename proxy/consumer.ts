@@ -35,7 +35,7 @@ export class Consumer {
   readonly #rates = new Rates<'messageRateOut' | 'throughputOut' | 'redeliveryRate' | 'ackRate'>();
   readonly #connectedSince = new Date().toISOString();
   readonly #active: { is?: boolean; told?: boolean } = {};
-  #state: 'opening' | 'ready' | 'seeking' | 'closed' = 'opening';
+  #state: 'opening' | 'ready' | 'busy' | 'closed' = 'opening';
   /** What the client holds is void, and it has to connect again. */
   #stale = false;
   #name = '';
@@ -68,6 +68,10 @@ export class Consumer {
     this.#relay = new Relay(peer, subscription, this.#feed, (error) => this.#end(error));
     this.#relay.start = sought ?? subscription.start;
     this.#relay.consumerEpoch = command.consumerEpoch;
+  }
+
+  get topic(): string {
+    return this.#command.topic;
   }
 
   async open(): Promise<void> {
@@ -146,19 +150,13 @@ export class Consumer {
     if (!messageId && publishTime === undefined) {
       throw new GemingaError('InvalidRequest', 'A seek needs a message id or a time.');
     }
-    if (this.#state !== 'ready') throw notReady();
     const timeMs = Math.min(Number(BigInt.asUintN(64, publishTime ?? 0n)), MAX_TIME_MS);
     const target: SeekTarget = messageId ? targetOf(messageId, partition) : { kind: 'time', timeMs };
-    this.#state = 'seeking';
-    try {
+    await this.#undisturbed(async () => {
       if (!reader) await this.#feed.seek(target);
       this.#stale = true;
       onSought(target);
-    } finally {
-      if (this.#state === 'seeking') this.#state = 'ready';
-      if (this.#stale) this.#end();
-      else this.pump();
-    }
+    });
   }
 
   async lastMessageId(): Promise<{ lastMessageId: Id; markDelete: Id }> {
@@ -189,8 +187,10 @@ export class Consumer {
   }
 
   async unsubscribe(force: boolean | undefined): Promise<void> {
-    if (this.#state !== 'ready') throw notReady();
-    if (!this.subscription.reader) await this.#feed.unsubscribe(force);
+    await this.#undisturbed(async () => {
+      if (!this.subscription.reader) await this.#feed.unsubscribe(force);
+      this.#state = 'closed';
+    });
   }
 
   /** The acks that came before are applied first. */
@@ -199,6 +199,19 @@ export class Consumer {
     this.#relay.outlet.clear();
     await this.#relay.acks.passedOn();
     await this.#feed.close().catch(ignore);
+  }
+
+  /** The work's own effects on the cursor must not send the client off to subscribe again before it is done. */
+  async #undisturbed(work: () => Promise<void>): Promise<void> {
+    if (this.#state !== 'ready') throw notReady();
+    this.#state = 'busy';
+    try {
+      await work();
+    } finally {
+      if (this.#state === 'busy') this.#state = 'ready';
+      if (this.#stale) this.#end();
+      else this.pump();
+    }
   }
 
   async #status(): Promise<CursorStatus | undefined> {

@@ -66,8 +66,9 @@ export class Outlet {
   noteReceived(delivery: Delivery, messages: number): void {
     this.#received += messages;
     const sample = messageBytes(delivery.message) / messages;
-    // Quick to shrink the window and slow to widen it.
-    this.#bytesPerMessage += (sample - this.#bytesPerMessage) * (sample > this.#bytesPerMessage ? 0.5 : 0.1);
+    // One large message shrinks the window, and it takes some dozens of small ones to widen it.
+    const weight = sample > this.#bytesPerMessage ? 0.5 : 1 - 0.95 ** messages;
+    this.#bytesPerMessage += (sample - this.#bytesPerMessage) * weight;
   }
 
   noteSocketLost(): void {

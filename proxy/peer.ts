@@ -11,6 +11,7 @@ export interface Peer {
   readonly renewAfterMs: number;
   /** Deliveries that wait in the proxy for this client. */
   queuedBytes: number;
+  readonly maxQueuedBytes: number;
   log(line: string): void;
 }
 

@@ -58,6 +58,10 @@ export class Producer {
     this.#events = events;
   }
 
+  get topic(): string {
+    return this.#command.topic;
+  }
+
   async open(): Promise<void> {
     const { endpoint, channel } = this.#peer;
     const { requestId, schema, initialSubscription } = this.#command;
@@ -105,6 +109,10 @@ export class Producer {
     } catch (error) {
       refuse(error);
     }
+  }
+
+  get busy(): boolean {
+    return this.#pending.length > 0;
   }
 
   /** Waits until everything sent so far has been answered. */

@@ -13,9 +13,6 @@ import type { Peer } from './peer.ts';
 import { encodeAckSet, targetAt } from './positions.ts';
 import type { Subscription } from './subscription.ts';
 
-/** For all the consumers of one connection. Beyond it, what waits is given back to the broker. */
-const MAX_QUEUED_BYTES = 64 * 1024 * 1024;
-
 /** On a non-persistent topic, how far deliveries may run ahead of permits before they are dropped. */
 const MAX_UNPERMITTED_MESSAGES = 1_000;
 
@@ -56,12 +53,13 @@ export class Relay {
       return;
     }
     const wanted = outlet.waitingPermits < outlet.balance + MAX_UNPERMITTED_MESSAGES;
-    if (wanted && this.#peer.queuedBytes < MAX_QUEUED_BYTES) outlet.add({ delivery, indexes, split: false });
+    if (wanted && this.#peer.queuedBytes < this.#peer.maxQueuedBytes)
+      outlet.add({ delivery, indexes, split: false });
   }
 
   /** Permits count messages, so a run of large ones can bring more than a slow client should cost. */
   shedIfFull(): void {
-    if (this.#peer.queuedBytes <= MAX_QUEUED_BYTES || !this.#subscription.topic.persistent) return;
+    if (this.#peer.queuedBytes <= this.#peer.maxQueuedBytes || !this.#subscription.topic.persistent) return;
     const parcels = this.outlet.clear();
     for (const { delivery, indexes } of parcels) this.holdings.release(delivery, indexes);
     if (parcels[0]) this.#restartAt(parcels[0].delivery);

@@ -1,9 +1,34 @@
 import { GemingaError } from '../client/errors.ts';
+import { settlesWithin } from '../client/waiting.ts';
 
 /** Each has a socket to the broker. This is sixteen topics of the most partitions there can be. */
 const MAX_MEMBERS = 4_096;
 
+/** A slow leaver may belong to another client, which must not be able to hold this one up. */
+const MAX_DEPARTURE_WAIT_MS = 3_000;
+
+/**
+ * The producers and consumers of a whole proxy that are closing, by topic. A client may drop one without
+ * waiting and make the next at once. Pulsar would have freed its place by then, and the proxy takes longer.
+ */
+export class Departures {
+  readonly #byTopic = new Map<string, Promise<unknown>>();
+
+  add(topic: string, departure: Promise<unknown>): void {
+    const all = Promise.all([this.#byTopic.get(topic), departure]).then(() => {
+      if (this.#byTopic.get(topic) === all) this.#byTopic.delete(topic);
+    });
+    this.#byTopic.set(topic, all);
+  }
+
+  async over(topic: string): Promise<void> {
+    const all = this.#byTopic.get(topic);
+    if (all) await settlesWithin(all, MAX_DEPARTURE_WAIT_MS);
+  }
+}
+
 interface Member {
+  readonly topic: string;
   open(): Promise<void>;
   /** Never rejects. */
   close(): Promise<void>;
@@ -12,10 +37,12 @@ interface Member {
 /** A connection's producers, or its consumers, under the ids that the client gave them. */
 export class Roster<T extends Member> {
   readonly #kind: string;
+  readonly #departures: Departures;
   readonly #members = new Map<bigint, T>();
   readonly #closing = new Map<bigint, Promise<unknown>>();
 
-  constructor(kind: 'producers' | 'consumers') {
+  constructor(kind: 'producers' | 'consumers', departures: Departures) {
+    this.#departures = departures;
     this.#kind = kind;
   }
 
@@ -36,6 +63,7 @@ export class Roster<T extends Member> {
     this.#members.set(id, member);
     try {
       await gone;
+      await this.#departures.over(member.topic);
       if (this.get(id) !== member)
         throw new GemingaError('Closed', 'It was closed while it was being created.');
       await member.open();
@@ -54,6 +82,7 @@ export class Roster<T extends Member> {
         if (this.#closing.get(id) === closing) this.#closing.delete(id);
       });
       this.#closing.set(id, closing);
+      this.#departures.add(member.topic, closing);
     }
     await this.#closing.get(id);
   }

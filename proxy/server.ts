@@ -3,6 +3,7 @@ import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import { Endpoint } from '../client/endpoint.ts';
 import { ignore, settlesWithin } from '../client/waiting.ts';
+import { Departures } from './roster.ts';
 import { Session } from './session.ts';
 
 export interface ProxyOptions {
@@ -21,6 +22,8 @@ export interface ProxyOptions {
   readonly keepAliveMs?: number;
   /** The age at which a socket to the broker is replaced, ahead of the gateway's two hours. @default 6_600_000 */
   readonly renewAfterMs?: number;
+  /** The deliveries that may wait for one connection. More go back to the broker. @default 64 MiB */
+  readonly maxQueuedBytes?: number;
 }
 
 export interface RunningProxy {
@@ -37,8 +40,21 @@ const CLOSING_STEP_MS = 2_000;
 /** Serves Pulsar's binary protocol, as a client of the broker at `url`. It stores nothing. */
 export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   const { url, socketUrl, port, host = '127.0.0.1', tls } = options;
-  const { log = ignore, keepAliveMs = 30_000, renewAfterMs = 110 * 60_000 } = options;
-  const settings = { url: new Endpoint({ url, socketUrl }).url, socketUrl, log, keepAliveMs, renewAfterMs };
+  const {
+    log = ignore,
+    keepAliveMs = 30_000,
+    renewAfterMs = 110 * 60_000,
+    maxQueuedBytes = 64 * 2 ** 20,
+  } = options;
+  const settings = {
+    url: new Endpoint({ url, socketUrl }).url,
+    socketUrl,
+    log,
+    keepAliveMs,
+    renewAfterMs,
+    maxQueuedBytes,
+    departures: new Departures(),
+  };
   const sessions = new Set<Session>();
   const sockets = new Set<Socket>();
 

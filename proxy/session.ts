@@ -21,12 +21,14 @@ import { MAX_BINARY_FRAME_BYTES, ProtocolError, readEntry, type Frame } from './
 import { listTopics, lookUp, ownUrls } from './lookups.ts';
 import type { Peer } from './peer.ts';
 import { Producer } from './producer.ts';
-import { Roster } from './roster.ts';
+import { Roster, type Departures } from './roster.ts';
 import { declareSchema, decodeVersion, encodeVersion, fetchSchema } from './schemas.ts';
 
 export interface SessionSettings extends EndpointOptions {
   readonly keepAliveMs: number;
   readonly renewAfterMs: number;
+  readonly maxQueuedBytes: number;
+  readonly departures: Departures;
   log(line: string): void;
 }
 
@@ -54,8 +56,8 @@ export class Session {
   readonly #settings: SessionSettings;
   readonly #channel: Channel;
   readonly #credentials: Credentials;
-  readonly #producers = new Roster<Producer>('producers');
-  readonly #consumers = new Roster<Consumer>('consumers');
+  readonly #producers: Roster<Producer>;
+  readonly #consumers: Roster<Consumer>;
   /** A cursor that is not durable is gone by the time that its client subscribes again after a seek. */
   readonly #seeks = new Map<bigint, SeekTarget>();
   readonly #gone = deferred();
@@ -66,6 +68,8 @@ export class Session {
 
   constructor(socket: Socket, settings: SessionSettings) {
     this.#settings = settings;
+    this.#producers = new Roster('producers', settings.departures);
+    this.#consumers = new Roster('consumers', settings.departures);
     this.#address = `${socket.remoteAddress}:${socket.remotePort}`;
     this.#channel = new Channel(socket, settings.keepAliveMs, {
       onFrame: (frame) => this.#handle(frame),
@@ -115,14 +119,8 @@ export class Session {
     clearTimeout(this.#handshake);
     const { endpoint } = this.#credentials;
     const log = (line: string): void => this.#log(line);
-    this.#peer = {
-      channel,
-      endpoint,
-      dialect,
-      log,
-      renewAfterMs: this.#settings.renewAfterMs,
-      queuedBytes: 0,
-    };
+    const { renewAfterMs, maxQueuedBytes } = this.#settings;
+    this.#peer = { channel, endpoint, dialect, log, renewAfterMs, maxQueuedBytes, queuedBytes: 0 };
     this.#connected = true;
     channel.reader.maxFrameBytes = MAX_BINARY_FRAME_BYTES;
     channel.send('connected', {
@@ -193,7 +191,8 @@ export class Session {
     send: (command, rest) => this.#producers.get(command.producerId)?.send(command, readEntry(rest)),
     closeProducer: ({ producerId, requestId }) =>
       this.#answer('success', 'error', requestId, async () => {
-        await this.#producers.get(producerId)?.flush();
+        const producer = this.#producers.get(producerId);
+        if (producer?.busy) await producer.flush();
         await this.#producers.close(producerId);
         return {};
       }),

@@ -47,7 +47,7 @@ const WIRE_TYPES = [VARINT, 1, BYTES, 5];
 type Fields<T> = Record<number, (into: T, reader: Reader) => unknown>;
 const tag = (field: number, wireType: number): number => field * 8 + wireType;
 
-function read<T>(bytes: Uint8Array, fields: Fields<T>, into: T): T {
+function read<T>(bytes: Uint8Array, fields: Fields<T>, into: NoInfer<T>): T {
   const reader = protobuf.Reader.create(bytes);
   while (reader.pos < reader.len) {
     const next = reader.uint32();

@@ -53,7 +53,8 @@ function open(metadata: EntryMetadata, payload: Uint8Array): Part[] | undefined 
   return parts.every((part) => part.payload.length <= MAX_PAYLOAD_BYTES) ? parts : undefined;
 }
 
-function plain({ native: _, ...outer }: Message, { header, payload }: Part): Message {
+function plain(message: Message, { header, payload }: Part): Message {
+  const { native: _native, ...outer } = message;
   return {
     ...outer,
     payload,

@@ -154,7 +154,8 @@ describe('fuzzing', () => {
           checkNative(message);
         } catch (error) {
           expect(error).toBeInstanceOf(BrokerError);
-          return void refused++;
+          refused++;
+          return;
         }
         expect(messages[0].properties?.['geminga.unreadable']).toBeUndefined();
       }),

@@ -76,7 +76,8 @@ test('a damaged stream gives frames or a protocol error, and never a changed ent
         entries = readAll([bytes]).flatMap(({ name, rest }) => (name === 'send' ? [readEntry(rest)] : []));
       } catch (error) {
         expect(error).toBeInstanceOf(ProtocolError);
-        return void outcomes.refused++;
+        outcomes.refused++;
+        return;
       }
       for (const entry of entries) {
         if (entry) expect(entry).toEqual(original);

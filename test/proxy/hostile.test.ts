@@ -10,7 +10,7 @@ import { CPP, RawClient, startStack, textsOf } from './raw-client.ts';
 let stack;
 let expectUnharmed;
 beforeAll(async () => {
-  stack = await startStack();
+  stack = await startStack({}, { maxQueuedBytes: 500_000 });
   const bystander = await RawClient.connect(stack);
   const [producer, consumer] = [await bystander.producer('bystander'), await bystander.consumer('bystander')];
   expectUnharmed = async () => {
@@ -76,27 +76,23 @@ test.each([
   ]);
 });
 
-test('a client that never reads is sent a bounded amount, whatever its permits', async () => {
+test('a client that never reads is sent a bounded amount, and gets the rest in order once it does', async () => {
+  const count = 900;
   const writer = await RawClient.connect(stack);
-  await (await writer.producer('unread')).publish(...range(900).map(() => Buffer.alloc(20_000)));
+  await (await writer.producer('unread')).publish(...range(count).map(() => Buffer.alloc(20_000)));
   const client = await RawClient.connect(stack);
   const consumer = await client.consumer('unread', { permits: 0 });
+  const firstSocket = stack.broker.connectionIds().at(-1);
   client.socket.pause();
   consumer.send('flow', { permits: 2 ** 32 - 1 });
-  const sent = async () =>
-    (await admin(stack, 'GET', 'persistent/public/default/unread/stats')).subscriptions.s.unackedMessages;
-  let [before, steady] = [0, 0];
-  await eventually(async () => {
-    await expectUnharmed();
-    const now = await sent();
-    [before, steady] = [now, now > 0 && now === before ? steady + 1 : 0];
-    return steady >= 4;
-  });
-  expect(before).toBeLessThan(850);
+  // What waited in the proxy has gone back to the broker with that socket.
+  await eventually(() => !stack.broker.connectionIds().includes(firstSocket));
+  await expectUnharmed();
+  const { subscriptions } = await admin(stack, 'GET', 'persistent/public/default/unread/stats');
+  expect(subscriptions.s.unackedMessages).toBeLessThan(count);
   client.socket.resume();
-  expect((await consumer.messages(900)).map(({ messageId }) => Number(messageId.entryId))).toEqual(
-    range(900),
-  );
+  const messages = await consumer.messages(count);
+  expect(messages.map(({ messageId }) => Number(messageId.entryId))).toEqual(range(count));
 });
 
 test('a client that is silent, or reads no replies, is closed', async () => {
@@ -114,7 +110,7 @@ test('a client that is silent, or reads no replies, is closed', async () => {
   for (const _ of range(400)) deaf.socket.write(requests);
   await Promise.all([mute.whenClosed(), silent.whenClosed(), eventually(() => lines.length === 3)]);
   expect(silent.inbox).toEqual([{ name: 'ping' }]);
-  expect(lines.map((line) => line.split(': ').at(-1)).sort()).toEqual([
+  expect(lines.map((line) => line.split(': ').at(-1)).sort((a, b) => a.localeCompare(b))).toEqual([
     'it did not connect in time',
     'it has stopped answering',
     'it has stopped reading',

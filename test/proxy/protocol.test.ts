@@ -161,6 +161,15 @@ describe.concurrent('consuming', () => {
     expect(textsOf(await reader.messages(1))).toEqual(['next']);
   });
 
+  test('a place that was given up is free without waiting for the answer', async () => {
+    const client = await RawClient.connect(stack);
+    await (await client.producer('hurried')).publish('x');
+    const first = await client.consumer('hurried');
+    first.send('ack', { ackType: 0, messageIds: [(await first.messages(1))[0].messageId] });
+    first.send('closeConsumer', { requestId: 99n });
+    expect((await client.consumer('hurried')).reply.name).toBe('success');
+  });
+
   test('ack sets add up, and what is left comes back with its own', async () => {
     const client = await RawClient.connect(stack);
     const [{ messageId }] = await (await client.producer('sets')).publish(numbers(4));

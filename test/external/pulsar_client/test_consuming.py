@@ -5,7 +5,7 @@ import pulsar
 import pytest
 from pulsar import ConsumerType
 
-from support import BATCHED, EARLIEST, SHARED, admin, assert_nothing, backlog, data, eventually, gather, numbers, parts, send_all, take
+from support import BATCHED, EARLIEST, SHARED, admin, assert_nothing, backlog, connect, data, eventually, gather, numbers, parts, send_all, take
 
 batching = pytest.mark.parametrize("options", [{}, BATCHED], ids=["single", "batched"])
 
@@ -26,6 +26,16 @@ def test_exclusive_admits_one(client, topic):
             client.subscribe(topic, "s", consumer_type)
     first.close()
     client.subscribe(topic, "s", SHARED)
+
+
+def test_a_client_that_left_without_closing_frees_its_place_at_once(plain):
+    for payload in numbers(3):
+        client = connect()
+        consumer = client.subscribe(plain, "s")
+        producer = client.create_producer(plain, producer_name="p")
+        producer.send(payload)
+        assert take(consumer, 1)[0].data() == b"0"
+        client.shutdown()
 
 
 def test_shared_spreads_messages(client, topic):
