@@ -17,7 +17,7 @@ export interface PhaseFigures {
   readonly messagesPerSecond: number;
   readonly tableReads: number;
   readonly bucketRequests: number;
-  /** The most that heap and buffers held after a full collection, at a segment's put or every 20,000 messages. */
+  /** The most that heap and buffers held after a full collection, at a segment's put or ten times a replay. */
   readonly peakLiveMegabytes: number;
   /** This also counts garbage, and the embedded table's mapped files, which grow with the backlog. */
   readonly peakRssMegabytes: number;
@@ -26,7 +26,7 @@ export interface PhaseFigures {
 const TABLE_READ_MS = 4;
 const BUCKET_MS = 100;
 const PAYLOAD_BYTES = 100;
-const SAMPLE_MESSAGES = 20_000;
+const MEMORY_SAMPLES = 10;
 // The fastest hot layout: the largest entries that stay in the table, so that no hot read waits for S3.
 const ENTRY_MESSAGES = 78;
 const TOPIC_ROUTE = '/admin/v2/persistent/public/default/replay';
@@ -89,7 +89,7 @@ async function replay({ url }: LocalBroker): Promise<void> {
     receiverQueueSize: 10_000,
   })) {
     if (message.payload.length !== PAYLOAD_BYTES) throw new Error(`Message ${seen} came back changed`);
-    if (++seen % SAMPLE_MESSAGES === 0) sampleMemory();
+    if (++seen % Math.ceil(count / MEMORY_SAMPLES) === 0) sampleMemory();
     if (seen === count) break;
   }
 }
@@ -115,6 +115,7 @@ const figures: PhaseFigures = {
   peakRssMegabytes: Math.round(process.resourceUsage().maxRSS / 1024),
 };
 await local.close();
+console.log(JSON.stringify(figures));
 console.log(JSON.stringify(figures));
 console.log(JSON.stringify(figures));
 console.log(JSON.stringify(figures));
