@@ -21,19 +21,30 @@ interface EdgeRequest {
   querystring: Record<string, { value: string; multiValue?: { value: string }[] }>;
 }
 
+interface EdgeReply {
+  statusCode: number;
+  headers: Record<string, { value: string }>;
+  body: { data: string };
+}
+
 /** What CloudFront does for the broker, on loopback: picks an origin by path, and runs its real function. */
 export async function startEdge(originFor: (path: string) => Origin): Promise<Edge> {
   const upgraded = new Set<Duplex>();
-  const targetOf = (request: IncomingMessage): { url: URL; path: string } => {
+  const targetOf = (request: IncomingMessage): { url: URL; path: string; reply?: EdgeReply } => {
     const [path = '', query = ''] = request.url!.split(/\?(.*)/s);
     const { url, functionCode } = originFor(path);
     const rewritten = functionCode === undefined ? request.url! : runFunction(functionCode, path, query);
+    if (typeof rewritten !== 'string') return { url: new URL(url), path, reply: rewritten };
     return { url: new URL(url), path: new URL(url).pathname.replace(/\/$/, '') + rewritten };
   };
 
   // With no idle limit it never closes a connection just as a client reuses it.
   const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
-    const { url, path } = targetOf(request);
+    const { url, path, reply: own } = targetOf(request);
+    if (own !== undefined) {
+      const headers = Object.entries(own.headers).flatMap(([name, { value }]) => [name, value]);
+      return void response.writeHead(own.statusCode, headers).end(own.body.data);
+    }
     const options = {
       method: request.method,
       path,
@@ -70,7 +81,7 @@ export async function startEdge(originFor: (path: string) => Origin): Promise<Ed
 }
 
 /** CloudFront neither decodes the path and the query on the way in, nor encodes them on the way out. */
-function runFunction(code: string, uri: string, query: string): string {
+function runFunction(code: string, uri: string, query: string): string | EdgeReply {
   const querystring = Object.create(null) as EdgeRequest['querystring'];
   for (const pair of query.split('&').filter(Boolean)) {
     const [name = '', value = ''] = pair.split(/=(.*)/s);
@@ -80,7 +91,8 @@ function runFunction(code: string, uri: string, query: string): string {
   }
   const result = runInNewContext(`${code}; handler(event)`, {
     event: { request: { uri, querystring } },
-  }) as EdgeRequest;
+  }) as EdgeRequest | EdgeReply;
+  if ('statusCode' in result) return result;
   const pairs = Object.entries(result.querystring).flatMap(([name, field]) =>
     (field.multiValue ?? [field]).map(({ value }) => `${name}=${value}`),
   );

@@ -5,7 +5,7 @@ import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { SignJWT } from 'jose';
-import { pathFunctionCode } from '../infra/cdk/path-function.ts';
+import { GUARD_FUNCTION_CODE, pathFunctionCode } from '../infra/cdk/path-function.ts';
 import { awsRuntime } from '../shared/aws/runtime.ts';
 import { ROOT } from './build/root.ts';
 import { startEdge } from './edge.ts';
@@ -49,7 +49,7 @@ async function adminToken(secretArn: string): Promise<string> {
 // LocalStack does not document WebSockets through its CloudFront, so the same function runs here instead.
 let outputs: Outputs;
 const edge = await startEdge((path) => {
-  if (!path.startsWith('/ws/')) return { url: outputs.HttpEndpoint };
+  if (!path.startsWith('/ws/')) return { url: outputs.HttpEndpoint, functionCode: GUARD_FUNCTION_CODE };
   const { host, pathname } = new URL(outputs.SocketEndpoint);
   return { url: `http://${host}`, functionCode: pathFunctionCode(pathname) };
 });

@@ -33,5 +33,5 @@ export const secondsLimit: Parser<number> = orUnlimited(seconds);
 
 /** The text form, or base64 as a socket gives it. */
 export const messageId: Parser<MessageId> = asArgument((text) =>
-  /^[A-Za-z0-9+/]+=*$/.test(text) && /^C/.test(text) ? decodeMessageId(text) : parseMessageId(text),
+  /^[A-Za-z0-9+/]+=*$/.test(text) && text.startsWith('C') ? decodeMessageId(text) : parseMessageId(text),
 );

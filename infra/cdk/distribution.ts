@@ -4,7 +4,7 @@ import { AaaaRecord, ARecord, RecordTarget } from 'aws-cdk-lib/aws-route53';
 import { CloudFrontTarget } from 'aws-cdk-lib/aws-route53-targets';
 import type { Construct } from 'constructs';
 import { SOCKET_STAGE, type Apis } from './apis.ts';
-import { pathFunctionCode } from './path-function.ts';
+import { GUARD_FUNCTION_CODE, pathFunctionCode } from './path-function.ts';
 import type { DomainProps } from './props.ts';
 import { waive } from './waivers.ts';
 
@@ -22,20 +22,35 @@ export function createDistribution(
     // This passes Authorization and the WebSocket headers. The gateway answers 403 to a foreign Host.
     originRequestPolicy: cloudfront.OriginRequestPolicy.ALL_VIEWER_EXCEPT_HOST_HEADER,
   });
-  const movePath = new cloudfront.Function(scope, 'PathFunction', {
-    comment: "Moves Pulsar's WebSocket path into the query",
-    runtime: cloudfront.FunctionRuntime.JS_2_0,
-    code: cloudfront.FunctionCode.fromInline(pathFunctionCode(`/${SOCKET_STAGE}`)),
-  });
+  const running = (id: string, comment: string, code: string): cloudfront.FunctionAssociation[] => [
+    {
+      eventType: cloudfront.FunctionEventType.VIEWER_REQUEST,
+      function: new cloudfront.Function(scope, id, {
+        comment,
+        runtime: cloudfront.FunctionRuntime.JS_2_0,
+        code: cloudfront.FunctionCode.fromInline(code),
+      }),
+    },
+  ];
   const distribution = new cloudfront.Distribution(scope, 'Distribution', {
     comment: `Geminga ${scope.node.path}`.slice(0, 128),
-    defaultBehavior: { ...passTo(apis.httpHost), allowedMethods: cloudfront.AllowedMethods.ALLOW_ALL },
+    defaultBehavior: {
+      ...passTo(apis.httpHost),
+      allowedMethods: cloudfront.AllowedMethods.ALLOW_ALL,
+      functionAssociations: running(
+        'GuardFunction',
+        'Refuses a path that the HTTP API would misread',
+        GUARD_FUNCTION_CODE,
+      ),
+    },
     additionalBehaviors: {
       '/ws/*': {
         ...passTo(apis.socketHost),
-        functionAssociations: [
-          { function: movePath, eventType: cloudfront.FunctionEventType.VIEWER_REQUEST },
-        ],
+        functionAssociations: running(
+          'PathFunction',
+          "Moves Pulsar's path into the query",
+          pathFunctionCode(`/${SOCKET_STAGE}`),
+        ),
       },
     },
     ...(domain && {

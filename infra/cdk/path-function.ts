@@ -12,3 +12,16 @@ export function pathFunctionCode(stagePath: string): string {
   return request;
 }`;
 }
+
+/**
+ * The CloudFront function for every other path. The HTTP API cuts a path short at %3F, and its %2B reads as
+ * a space, so a request for one name would act on another.
+ */
+export const GUARD_FUNCTION_CODE: string = `function handler(event) {
+  if (!/%(3f|2b)/i.test(event.request.uri)) return event.request;
+  return {
+    statusCode: 400,
+    headers: { 'content-type': { value: 'application/json' } },
+    body: { encoding: 'text', data: JSON.stringify({ reason: 'The path holds %3F or %2B, and no name may hold "?" or "+".' }) }
+  };
+}`;

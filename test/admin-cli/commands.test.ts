@@ -77,7 +77,7 @@ test('tenants, namespaces and topics are made, listed and deleted', async () => 
 
 test('--topics grants the topics named, or the namespace, and never more than was asked', async () => {
   await json(
-    'namespaces grant-permission public/default --role a+b/c@d% --actions Produce --topics x,public/default/y',
+    'namespaces grant-permission public/default --role a/c@d% --actions Produce --topics x,public/default/y',
   );
   await json('topics grant-permission y -r c -a read');
   for (const topics of ['x,order*', 'x,other/default/*', '""']) {
@@ -86,8 +86,8 @@ test('--topics grants the topics named, or the namespace, and never more than wa
     ).toBe(2);
   }
   expect(await json('namespaces permissions public/default')).toEqual({});
-  expect(await json('topics permissions x')).toEqual({ 'a+b/c@d%': ['produce'] });
-  await json('topics revoke-permission y -r a+b/c@d%');
+  expect(await json('topics permissions x')).toEqual({ 'a/c@d%': ['produce'] });
+  await json('topics revoke-permission y -r a/c@d%');
   expect((await run('topics grant-permission y -r c?d -a admin')).stderr).toContain('"c?d"');
   expect((await run('topics permissions y --output table')).stdout).toBe('ROLE  ACTIONS\nc     read\n');
 });

@@ -16,6 +16,7 @@ import { allows, statementsOf } from './support/iam.ts';
 import { buildConstruct, only, resourcesOf, type BuiltPackage, type Template } from './support/package.ts';
 import { resolveTemplate } from './support/resolve.ts';
 import { adoptedProps, everyProp } from './support/variants.ts';
+import { wiringOf } from './support/wiring.ts';
 
 let built: BuiltPackage;
 let raw: Template;
@@ -217,12 +218,23 @@ describe('with no props', () => {
     const uri = '/ws/v2/consumer/persistent/public/default/a+b%7E/my%2Fsub&x=1';
     const token = { value: 'abc' };
     const event = { request: { uri, querystring: { token, pulsarPath: { value: 'a', multiValue: [] } } } };
-    const { FunctionCode } = only(template, 'CloudFront::Function').Properties;
+    const FunctionCode = wiringOf(template).edgeFunction(uri);
     expect(runInNewContext(`${FunctionCode}; handler(event)`, { event })).toEqual({
       uri: new URL(template.Outputs.BrokerWebSocketApiUrl!.Value).pathname,
       querystring: { token, pulsarPath: { value: encodeURIComponent(uri) } },
     });
   });
+});
+
+test.each([
+  ['/admin/v2/persistent/a/b/c%3Fd', 400],
+  ['/admin/v2/persistent/a/b/c%2bd', 400],
+  ['/admin/v2/persistent/a/b/c+d/subscription/e%252Ff', undefined],
+])('CloudFront answers %s itself with %s', (uri, status) => {
+  const event = { request: { uri, querystring: { messageId: { value: 'a%2B' } } } };
+  expect(
+    runInNewContext(`${wiringOf(template).edgeFunction(uri)}; handler(event)`, { event }).statusCode,
+  ).toBe(status);
 });
 
 describe('props', () => {
@@ -315,8 +327,8 @@ describe('props', () => {
         .filter(() => !/Permission|EventSourceMapping|EventInvokeConfig/.test(Type))
         .map(([, name]) => JSON.stringify(name)),
     );
-    expect(names).toHaveLength(6);
-    expect(new Set(names).size).toBe(6);
+    expect(names).toHaveLength(8);
+    expect(new Set(names).size).toBe(8);
     expect(Object.keys(two.Outputs)).toEqual(expect.arrayContaining(['AUrl', 'BUrl']));
   });
 

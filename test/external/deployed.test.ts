@@ -1,6 +1,6 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { ROOT } from '../../scripts/build/root.ts';
 import { deploy, type Deployment } from '../cdk/support/deployment.ts';
 import { buildConstruct, type BuiltPackage } from '../cdk/support/package.ts';
@@ -24,18 +24,17 @@ test("the black-box suite passes on the synthesized bundles, with no call beyond
   const runs: Promise<unknown>[] = [];
   const schedule = setInterval(() => runs.push(deployment.runSchedules().catch(String)), SCHEDULE_PERIOD_MS);
   const env = { ...process.env, GEMINGA_URL: deployment.url, GEMINGA_TOKEN: deployment.token, NO_COLOR: '1' };
-  const failure = await promisify(execFile)('npm', ['run', 'test:integration'], {
+  const suite = spawn('npm', ['run', 'test:integration'], {
     cwd: ROOT,
     env,
-    maxBuffer: 2 ** 26,
-  }).then(
-    () => undefined,
-    (error) => `${error.stdout}\n${error.stderr}`,
-  );
+    stdio: ['ignore', 'inherit', 'inherit'],
+  });
+  onTestFinished(() => void suite.kill());
+  const [exitCode] = await once(suite, 'exit');
   clearInterval(schedule);
 
   expect(Object.fromEntries(deployment.denied)).toEqual({});
-  if (failure !== undefined) expect.fail(failure);
+  expect(exitCode, 'the suite, whose output is above').toBe(0);
   expect((await Promise.all(runs)).filter(Boolean)).toEqual([]);
   expect(deployment.failures).toEqual([]);
   // The suite did run here, and not on a broker of its own.
