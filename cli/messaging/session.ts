@@ -8,6 +8,8 @@ import { printNote } from '../output.ts';
 import { formatCount } from '../units.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
+/** `npx` and `timeout` pass on a signal that the process has had already, so one Ctrl-C arrives twice. */
+const ECHO_MS = 500;
 
 /**
  * Runs a command with a client, and closes it. The first Ctrl-C aborts `stop`, so that the command can
@@ -19,7 +21,12 @@ export async function withClient(
 ): Promise<void> {
   const client = new Client({ ...connectionOf(command), onEvent: outageReporter() });
   const stop = new AbortController();
-  const interrupt = (): void => (stop.signal.aborted ? process.exit(EXIT.interrupted) : stop.abort());
+  let firstMs: number | undefined;
+  const interrupt = (): void => {
+    firstMs ??= performance.now();
+    if (performance.now() - firstMs > ECHO_MS) process.exit(EXIT.interrupted);
+    stop.abort();
+  };
   for (const signal of SIGNALS) process.on(signal, interrupt);
   try {
     await run(client, stop.signal);

@@ -131,6 +131,8 @@ describe.concurrent('produce, consume and read', () => {
     const cli = await spawnCli(['consume', topic, ...EARLIEST, '-n', '800', '--output', 'raw', '--url', url]);
     cli.child.stdout.pause();
     await eventually(async () => expect((await statsOf(client, topic)).msgBacklog).toBeLessThan(800));
+    // As under npx, which passes the signal on a second time.
+    cli.child.kill('SIGINT');
     const { code, stdout } = await cli.stop('SIGINT');
     const printed = stdout.split('\n').length - 1;
     expect([code, (await statsOf(client, topic)).msgBacklog]).toEqual([130, 800 - printed]);
