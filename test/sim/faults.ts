@@ -10,7 +10,7 @@ type Kind = (typeof KINDS)[number];
  */
 export interface Weather {
   readonly kinds: readonly Kind[];
-  /** Of each call that `aim` matches, by its function, name or target. Others get a twentieth. */
+  /** Of each call that `aim` matches, by its task, name or target. Others get a twentieth. */
   readonly rate: number;
   readonly aim: string;
   readonly overtaking: boolean;
@@ -44,12 +44,17 @@ export function drawWeather(dice: Dice, aims: readonly string[]): Weather {
   };
 }
 
+/** The function that makes the call, with the kind of its job if it has one: `timer log.upkeep`. */
+export function taskOf({ invocation: { functionName, event } }: Call): string {
+  const body: string | undefined = event?.Records?.[0].body;
+  return body === undefined ? functionName : `${functionName} ${JSON.parse(body).kind}`;
+}
+
 export function drawFault(dice: Dice, weather: Weather, call: Call, invocationMs: number): Fault | undefined {
   const roll = dice.fraction();
   if (roll >= weather.rate) return undefined;
   const { aim } = weather;
-  const aimed =
-    call.target.startsWith(aim) || call.name.startsWith(aim) || call.invocation.functionName === aim;
+  const aimed = [call.target, call.name, taskOf(call)].some((text) => text.startsWith(aim));
   if (!aimed && roll >= weather.rate / 20) return undefined;
 
   const kind = dice.pick(weather.kinds);

@@ -29,9 +29,9 @@ export async function simulate(seed: number, options: SimulateOptions = {}): Pro
   if (!workload)
     throw new Error(`There is no workload "${name}". Try ${WORKLOADS.map((each) => each.name).join(', ')}.`);
 
-  const dice = new Dice(seed);
+  const dice = new Dice(workload.sameDice ? 1 : seed);
   const weather = workload.weather ?? drawWeather(dice, workload.aims);
-  const sim = new Simulation(dice, weather, workload.options?.(dice) ?? {}, options.trace ?? false);
+  const sim = new Simulation(seed, dice, weather, workload.options?.(dice) ?? {}, options.trace ?? false);
   sim.note(
     'simulator',
     `${name}, with ${sim.history.faulty ? JSON.stringify(weather) : 'no faults and no sweeper'}`,

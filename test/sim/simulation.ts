@@ -11,6 +11,7 @@ const MAX_CALLS = 40_000;
 
 /** One seed's world, its faults, and the record of what its clients saw. */
 export class Simulation {
+  readonly seed: number;
   readonly world: World;
   /** For the clients' choices. */
   readonly dice: Dice;
@@ -34,9 +35,10 @@ export class Simulation {
   readonly #counts = new Map<string, number>();
   #quietAtMs = 0;
 
-  constructor(dice: Dice, weather: Weather, options: WorldOptions, trace: boolean) {
+  constructor(seed: number, dice: Dice, weather: Weather, options: WorldOptions, trace: boolean) {
     const latencies = dice.fork();
     const around = (ms: number) => (): number => latencies.int(1, latencies.chance(0.03) ? 8 * ms : 2 * ms);
+    this.seed = seed;
     this.dice = dice;
     this.weather = weather;
     this.#faultDice = dice.fork();

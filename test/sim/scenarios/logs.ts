@@ -12,6 +12,7 @@ import { createTopic } from '../clients/topic.ts';
 import { brisk, createTieredTopic, remove } from '../workloads/storage.ts';
 import { terminate } from '../workloads/subscriptions.ts';
 import type { Workload } from '../workloads/workload.ts';
+import { everyStep } from './every-step.ts';
 import { attend, on, scenario, send, strike, SWEPT } from './scenario.ts';
 
 /** Hot copies go within a minute. */
@@ -21,6 +22,7 @@ const isVoid = ({ args }: Call): boolean => !('token' in (args[0] as object));
 const isTrim = ({ args }: Call): boolean => JSON.stringify(args[1]).includes('startSlot');
 
 export const LOG_SCENARIOS: readonly Workload[] = [
+  everyStep,
   scenario('publish-during-delete', async (sim) => {
     const topic = await createTopic(sim, sim.world, 't', 0);
     // It has found the topic, and reserves its slot only after the deletion.

@@ -15,8 +15,9 @@ const BLOB_BYTES = 300;
 const aims = [
   ...LOG_AIMS,
   'offloader',
-  'offloader',
-  'offloader',
+  'timer log.',
+  'timer log.',
+  'timer log.',
   'bucket',
   'seg#',
   'upkeep#',
@@ -69,7 +70,7 @@ function doubleOffloaders(sim: Simulation, spanMs: number): Promise<void>[] {
   return times(2, () => sometime(sim, spanMs, () => times(2, () => offloadSoon(sim))));
 }
 
-async function verify(sim: Simulation, { world, path, partitions }: Topic): Promise<void> {
+export async function verify(sim: Simulation, { world, path, partitions }: Topic): Promise<void> {
   for (const log of partitions === 0
     ? [path]
     : times(partitions, (number) => `${path}-partition-${number}`)) {
@@ -226,14 +227,14 @@ export async function remove(sim: Simulation, topic: Topic): Promise<Period> {
 }
 
 /** Items that are due to expire do not count. */
-function itemsOf({ world }: Simulation): string[] {
+export function itemsOf({ world }: Simulation): string[] {
   return world.table
     .items()
     .filter((item) => item.work !== 'expire')
     .map(({ pk, sk }) => `${pk} ${sk}`);
 }
 
-async function expectNothingLeft(sim: Simulation, before: readonly string[]): Promise<void> {
+export async function expectNothingLeft(sim: Simulation, before: readonly string[]): Promise<void> {
   const left = (): string[] => [
     ...itemsOf(sim).filter((key) => !key.startsWith('cat#') || !before.includes(key)),
     ...sim.world.bucket.objects.keys(),

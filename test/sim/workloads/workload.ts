@@ -7,10 +7,12 @@ import type { Simulation } from '../simulation.ts';
 
 export interface Workload {
   readonly name: string;
-  /** What its faults may be aimed at: a function, or the start of a call's name or target. */
+  /** What its faults may be aimed at: the start of a call's task, name or target. */
   readonly aims: readonly string[];
   /** For a directed scenario, which injects its own faults. */
   readonly weather?: Weather;
+  /** Every seed gets the same dice, and so the same history until the workload acts on `sim.seed`. */
+  readonly sameDice?: boolean;
   readonly options?: (dice: Dice) => WorldOptions;
   /** Starts clients, lets a storm pass, and returns when all should have arrived. */
   readonly run: (sim: Simulation) => Promise<void>;

@@ -1,0 +1,20 @@
+import { expect, test } from 'vitest';
+import { runSimulator } from '../sim/command.ts';
+import { MUTANTS } from '../sim/mutants/table.ts';
+
+// A busy machine can be many times slower.
+const PATIENT = { timeout: 1_800_000 };
+
+test('the simulator catches the removal of each rule', PATIENT, async () => {
+  const { status, output } = await runSimulator('--mutants');
+  expect(output).toContain(`\n${MUTANTS.length} of ${MUTANTS.length} mutants caught\n`);
+  expect(status).toBe(0);
+});
+
+test('offload, trim and deletion survive a crash before and after each of their calls', PATIENT, async () => {
+  const uncrashed = await runSimulator('--workload', 'every-step', '--seed', '999999');
+  const seeds = 2 * Number(/(\d+) steps/.exec(uncrashed.output)?.[1]);
+  const { output } = await runSimulator('--workload', 'every-step', '--seeds', String(seeds));
+  // Each seed has its own crash, and the one that makes the hole.
+  expect(output).toMatch(new RegExp(`^${seeds} seeds, 0 failed: .* ${2 * seeds} faults`, 'm'));
+});
