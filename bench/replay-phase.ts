@@ -117,5 +117,3 @@ const figures: PhaseFigures = {
 await local.close();
 console.log(JSON.stringify(figures));
 console.log(JSON.stringify(figures));
-console.log(JSON.stringify(figures));
-console.log(JSON.stringify(figures));
