@@ -7,6 +7,8 @@ import { buildConstruct, type BuiltPackage } from '../cdk/support/package.ts';
 
 // Far more often than on AWS, so that the schedules meet whatever state the suite is in.
 const SCHEDULE_PERIOD_MS = 10_000;
+// One thread serves every AWS call here, so more tests at once would only make each one slower.
+const FEW_AT_ONCE = ['--maxWorkers=1', '--maxConcurrency=3'];
 
 let built: BuiltPackage;
 let deployment: Deployment;
@@ -24,7 +26,7 @@ test("the black-box suite passes on the synthesized bundles, with no call beyond
   const runs: Promise<unknown>[] = [];
   const schedule = setInterval(() => runs.push(deployment.runSchedules().catch(String)), SCHEDULE_PERIOD_MS);
   const env = { ...process.env, GEMINGA_URL: deployment.url, GEMINGA_TOKEN: deployment.token, NO_COLOR: '1' };
-  const suite = spawn('npm', ['run', 'test:integration'], {
+  const suite = spawn('npm', ['run', 'test:integration', '--', ...FEW_AT_ONCE], {
     cwd: ROOT,
     env,
     stdio: ['ignore', 'inherit', 'inherit'],
@@ -40,4 +42,4 @@ test("the black-box suite passes on the synthesized bundles, with no call beyond
   // The suite did run here, and not on a broker of its own.
   expect([...deployment.used]).toContain('socket execute-api:ManageConnections');
   expect(deployment.logs.filter((line) => line.includes(deployment.token.split('.')[2]!))).toEqual([]);
-}, 600_000);
+}, 1_200_000);
