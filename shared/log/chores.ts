@@ -1,12 +1,13 @@
 /** What the policies ask of a partition. */
 import type { Broker } from '../broker.ts';
 import type { Policies, Topic } from '../catalog/types.ts';
+import { lacksReplicator } from '../replication/setup.ts';
 import { applyTtl, evict, retainedFrom } from '../subscriptions/upkeep.ts';
 import { compactStep, horizonOf } from './compact.ts';
 import { type Cut, cutByAge, cutBySize } from './cuts.ts';
 import { Damage, orDamage } from './damage.ts';
 import { readManifest } from './manifest.ts';
-import type { Upkeep } from './schedule.ts';
+import type { Due, Upkeep } from './schedule.ts';
 import { sealSegment } from './seal.ts';
 import { entryFrom } from './search.ts';
 import { trim } from './trim.ts';
@@ -27,11 +28,15 @@ export interface Visit extends Upkeep {
   retention?: { readonly slot: number; readonly nextMs: number };
 }
 
-/** Gives the time at which it is next due, or `held` if it is overdue and waits for someone else. */
-export type Chore = (broker: Broker, visit: Visit, untilMs: number) => Promise<number | 'held'>;
+/** Gives the time at which it is next due, `held` if it waits for someone else, or `unfinished` if time ran out. */
+export type Chore = (broker: Broker, visit: Visit, untilMs: number) => Promise<Due | 'held'>;
 
 async function retainedSlot(broker: Broker, visit: Visit): Promise<number> {
-  visit.retainedSlot ??= await retainedFrom(broker, visit.topic, visit.partition);
+  const { topic, partition, policies } = visit;
+  // A job attaches replicators, and may be late. Each will start at the oldest message.
+  visit.retainedSlot ??= (await lacksReplicator(broker, topic, policies))
+    ? 0
+    : await retainedFrom(broker, topic, partition);
   return Math.max(visit.retainedSlot, visit.seen.start.slot);
 }
 
@@ -111,7 +116,7 @@ export const compactLog: Chore = async (broker, visit, untilMs) => {
     visit.head = head;
     if (broker.clock.now() >= untilMs) break;
   }
-  return horizonOf(visit.head) < toSlot ? broker.clock.now() : Infinity;
+  return horizonOf(visit.head) < toSlot ? 'unfinished' : Infinity;
 };
 
 export const trimLog: Chore = async (broker, visit, untilMs) => {
@@ -131,7 +136,7 @@ export const trimLog: Chore = async (broker, visit, untilMs) => {
   if (head === undefined) return 'held';
   const moved = head.start.slot > visit.head.start.slot;
   visit.head = head;
-  if (head.start.slot < toSlot && moved) return broker.clock.now();
+  if (head.start.slot < toSlot && moved) return 'unfinished';
   return head.start.slot < wanted.slot ? 'held' : wanted.nextMs;
 };
 
@@ -147,5 +152,5 @@ export const offload: Chore = async (broker, visit, untilMs) => {
     visit.head = await sealSegment(broker, partition, visit.head, toSlot, untilMs);
     if (broker.clock.now() >= untilMs) break;
   }
-  return visit.head.sealedSlot < toSlot ? broker.clock.now() : (byAge?.nextMs ?? Infinity);
+  return visit.head.sealedSlot < toSlot ? 'unfinished' : (byAge?.nextMs ?? Infinity);
 };

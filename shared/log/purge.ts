@@ -36,7 +36,7 @@ export async function purgeTurn(
 
   purge.slot = await deleteSlots(broker, partition, { fromSlot: purge.slot, toSlot: head.nextSlot }, untilMs);
   if (purge.slot < head.nextSlot || !(await deleteRest(broker, partition, untilMs))) {
-    return endTurn(broker, partition, turn, broker.clock.now());
+    return endTurn(broker, partition, turn, 'unfinished');
   }
   if (purge.pass === 1) {
     state.purge = { pass: 2, dueMs: broker.clock.now() + recheckDelayMs(broker), slot: state.recheckedSlot };

@@ -37,8 +37,10 @@ export function recheckDelayMs(broker: Broker): number {
 /** Call it after reading the head, never before. */
 export function addCheckpoint(broker: Broker, state: Reclaimed, head: Head): void {
   const { sealedSlot, compaction } = head;
-  const next = { atMs: broker.clock.now(), sealedSlot, startSlot: head.start.slot, compaction };
   const last = state.checkpoints.at(-1) ?? state.collected;
+  // Their times must rise, though the clock of the last turn may have been ahead of this one.
+  const atMs = Math.max(broker.clock.now(), (last?.atMs ?? 0) + 1);
+  const next = { atMs, sealedSlot, startSlot: head.start.slot, compaction };
   const same =
     sealedSlot === (last?.sealedSlot ?? 0) &&
     next.startSlot === (last?.startSlot ?? 0) &&
@@ -57,14 +59,14 @@ export function reclaimDueMs(broker: Broker, state: Reclaimed, deletionLagMs: nu
   return Math.min(...times, state.recheck?.dueMs ?? Infinity);
 }
 
-/** Updates `state` as it goes. Whatever is left at `untilMs` stays due. */
+/** Updates `state` as it goes. False if some was left at `untilMs`. */
 export async function reclaim(
   broker: Broker,
   partition: Partition,
   state: Reclaimed,
   deletionLagMs: number,
   untilMs: number,
-): Promise<void> {
+): Promise<boolean> {
   const now = broker.clock.now();
   const outlived = state.checkpoints.filter(({ atMs }) => atMs + broker.settings.timing.outliveMs <= now);
   const newest = outlived.at(-1);
@@ -72,11 +74,11 @@ export async function reclaim(
     const lagged = outlived.findLast(({ atMs }) => atMs + deletionLagMs <= now);
     const toSlot = Math.max(newest.startSlot, lagged?.sealedSlot ?? 0);
     if (toSlot > state.freedSlot) {
-      if (!(await deleteObjects(broker, partition, { kind: 'blobs', below: toSlot }, untilMs))) return;
+      if (!(await deleteObjects(broker, partition, { kind: 'blobs', below: toSlot }, untilMs))) return false;
       state.freedSlot = await deleteSlots(broker, partition, { fromSlot: state.freedSlot, toSlot }, untilMs);
-      if (state.freedSlot < toSlot) return;
+      if (state.freedSlot < toSlot) return false;
     }
-    if (!(await collect(broker, partition, newest, state.collected, untilMs))) return;
+    if (!(await collect(broker, partition, newest, state.collected, untilMs))) return false;
     state.collected = newest;
     state.checkpoints = state.checkpoints.filter(
       (each) => !outlived.includes(each) || each.sealedSlot > state.freedSlot,
@@ -87,10 +89,11 @@ export async function reclaim(
     state.recheck.dueMs <= now &&
     !(await recheck(broker, partition, state, untilMs))
   )
-    return;
+    return false;
   if (state.recheck === undefined && (newest !== undefined || state.recheckedSlot < state.freedSlot)) {
     state.recheck = { dueMs: now + recheckDelayMs(broker), freedSlot: state.freedSlot };
   }
+  return true;
 }
 
 async function collect(

@@ -12,6 +12,9 @@ export const DUE_LIST = 'log.due';
 
 export type Task = 'offload' | 'compaction';
 
+/** A time waits for the offloader's next run even if it has passed, as on a busy topic it always has. */
+export type Due = number | 'unfinished';
+
 export interface UpkeepJob extends Job {
   readonly kind: 'log.upkeep';
   readonly partition: Partition;
@@ -82,9 +85,10 @@ export async function endTurn(
   broker: Broker,
   partition: Partition,
   turn: Turn,
-  dueMs: number,
+  due: Due,
   errors: ReadonlyMap<Task, string | undefined> = new Map(),
 ): Promise<void> {
+  const dueMs = due === 'unfinished' ? broker.clock.now() : due;
   const idle = dueMs === Infinity;
   const outcome: Attributes = {
     ...Object.fromEntries([...errors].map(([task, error]) => [`${task}Error`, error])),
@@ -99,7 +103,7 @@ export async function endTurn(
   const set = { ...outcome, state: JSON.stringify(turn.state) };
   await broker.table.update(upkeepKey(partition), { set, remove }, equals('turn', turn.token));
   // The rest goes to the back of the queue, behind other partitions' turns.
-  if (dueMs <= broker.clock.now()) await queueUpkeep(broker, partition);
+  if (due === 'unfinished') await queueUpkeep(broker, partition);
 }
 
 function parseUpkeep(item: Item | undefined): Upkeep {

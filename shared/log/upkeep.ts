@@ -60,11 +60,13 @@ export async function runUpkeep(broker: Broker, partition: Partition): Promise<v
   const errors = new Map<Task, string | undefined>();
   let dueMs = Infinity;
   let held = false;
+  let unfinished = false;
   let failed = false;
   for (const { doing, run, share, task } of CHORES) {
     try {
       const due = await reportingDamage(broker, partition, () => run(broker, visit, timeAt(share)));
       if (due === 'held') held = true;
+      else if (due === 'unfinished') unfinished = true;
       else dueMs = Math.min(dueMs, due);
       if (task) errors.set(task, undefined);
     } catch (error) {
@@ -80,7 +82,8 @@ export async function runUpkeep(broker: Broker, partition: Partition): Promise<v
     waitUntil(broker, visit, held),
   );
   // A failure is retried by the schedule, never in a tight loop.
-  await endTurn(broker, partition, turn, failed ? broker.clock.now() + offloadMs / 2 : dueMs, errors);
+  const next = failed ? broker.clock.now() + offloadMs / 2 : unfinished ? 'unfinished' : dueMs;
+  await endTurn(broker, partition, turn, next, errors);
 }
 
 function waitUntil(broker: Broker, { state, head, retainedSlot }: Visit, held: boolean): number {
@@ -98,9 +101,9 @@ async function freeStorage(
   broker: Broker,
   { partition, state, policies }: Visit,
   untilMs: number,
-): Promise<number> {
-  await reclaim(broker, partition, state, policies.offloadDeletionLagMs, untilMs);
-  return Infinity;
+): ReturnType<Chore> {
+  const finished = await reclaim(broker, partition, state, policies.offloadDeletionLagMs, untilMs);
+  return finished ? Infinity : 'unfinished';
 }
 
 async function watchDamage(broker: Broker, { partition, head }: Visit): ReturnType<Chore> {

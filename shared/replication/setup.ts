@@ -1,7 +1,7 @@
 import type { Broker } from '../broker.ts';
 import { policiesOf } from '../catalog/policies.ts';
 import { topicById } from '../catalog/topics.ts';
-import type { Topic } from '../catalog/types.ts';
+import type { Policies, Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
 import { deleteSubscription } from '../subscriptions/manage.ts';
 import { attachSink } from '../subscriptions/membership.ts';
@@ -20,13 +20,24 @@ export async function syncReplication(broker: Broker, { id }: Topic): Promise<vo
   for (let done: string | undefined; ;) {
     const topic = await topicById(broker, id);
     if (topic === undefined || !topic.name.persistent) return;
-    const { replicationClusters } = await policiesOf(broker, topic, { fresh: true });
-    const peers = replicationClusters.filter((cluster) => cluster !== broker.settings.cluster);
+    const peers = peersOf(broker, await policiesOf(broker, topic, { fresh: true }));
     if (peers.join() === done) return;
     await mapAll(peers, (cluster) => attach(broker, topic, cluster));
     await detachOthers(broker, topic, peers);
     done = peers.join();
   }
+}
+
+/** True while the policy names a cluster whose replicator has yet to be attached. */
+export async function lacksReplicator(broker: Broker, topic: Topic, policies: Policies): Promise<boolean> {
+  const peers = peersOf(broker, policies);
+  if (peers.length === 0 || !topic.name.persistent) return false;
+  const names = new Set((await listSubscriptions(broker, topic)).map(({ name }) => name));
+  return peers.some((cluster) => !names.has(replicatorName(cluster)));
+}
+
+function peersOf(broker: Broker, { replicationClusters }: Policies): string[] {
+  return replicationClusters.filter((cluster) => cluster !== broker.settings.cluster);
 }
 
 /** From the oldest message kept: a start at the tail would miss what was published before this ran. */

@@ -50,6 +50,18 @@ describe('offload', () => {
     expect(log.world.usage.count()).toBe(log.world.usage.count('table.work'));
   });
 
+  test('messages that fall due one after another wait for the next run, and share a segment', async () => {
+    const log = await openLog({ latency: { bucket: 200 } });
+    await log.world.advance(5 * MINUTE - 5_000);
+    for (const n of range(100)) {
+      await log.append([message(`${n}`)]);
+      await log.world.advance(100);
+    }
+    await log.world.advance(HOUR + 10 * MINUTE);
+    expect((await log.head()).sealedSlot).toBe(100);
+    expect(log.objects('segments/')).toHaveLength(2);
+  });
+
   test('long work goes on across invocations, and another topic does not wait for it', async () => {
     const log = await openLog({ latency: { bucket: 1_500 } });
     await Promise.all(range(200).map((n) => log.append([message(noise(BLOB_BYTES * 8, n))])));

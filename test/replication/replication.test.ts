@@ -193,6 +193,20 @@ describe('schemas', () => {
 });
 
 describe('failures', () => {
+  test('retention does not trim a new topic whose replicator is late', async () => {
+    const { a, b, link, wait } = await clusters();
+    await a.admin('POST', `${NAMESPACE}/retention`, { retentionTimeInMinutes: 0, retentionSizeInMB: 0 });
+    await link();
+    await wait();
+    a.world.once((call) => call.name === 'queue.send' && (call.args[0] as any).kind === 'admin.finish', {
+      kind: 'fail',
+    });
+    await a.post(publishFrame(['early']));
+    await a.world.tick('offloader');
+    await wait(600_000);
+    expect(await b.stored()).toEqual(['early']);
+  });
+
   test('an outage builds a backlog that nothing trims, slows no one, backs off, and is explained', async () => {
     const { a, b, link, wait } = await clusters(['a', 'b'], {
       schedules: ['sweeper', 'offloader', 'monitor'],
