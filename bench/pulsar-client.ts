@@ -102,3 +102,8 @@ export async function comparePulsarClient(options: ComparisonOptions): Promise<C
   const ratio = { publish: python.publish / sdk.publish, consume: python.consume / sdk.consume };
   return { sdkPerSecond: sdk, pythonPerSecond: python, ratio };
 }
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  const [url = 'http://127.0.0.1:8080', binaryUrl = 'pulsar://127.0.0.1:6650'] = process.argv.slice(2);
+  console.table(await comparePulsarClient({ url, binaryUrl, token: process.env.GEMINGA_TOKEN }));
+}

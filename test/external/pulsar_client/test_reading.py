@@ -104,7 +104,8 @@ def test_compacted_reads(client, topic, options):
     assert sorted(drain(client.create_reader(topic, MessageId.earliest, is_read_compacted=True))) == [b"a2", b"b1"]
     consumer = client.subscribe(topic, "s", initial_position=EARLIEST, is_read_compacted=True)
     assert sorted(data(take(consumer, 2))) == [b"a2", b"b1"]
-    assert len(drain(client.create_reader(topic, MessageId.earliest))) == 5
+    everything = take(client.create_reader(topic, MessageId.earliest), 5)
+    assert sorted(data(everything)) == [b"", b"a1", b"a2", b"b1", b"c1"]
 
 
 def test_a_table_view(client, topic):
