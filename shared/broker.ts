@@ -1,5 +1,17 @@
 import type { Caches } from './caches.ts';
-import type { Bucket, Clock, Gateway, Log, Metrics, Peers, Queue, Random, Secrets, Table } from './ports.ts';
+import type {
+  Bucket,
+  Clock,
+  Functions,
+  Gateway,
+  Log,
+  Metrics,
+  Peers,
+  Queue,
+  Random,
+  Secrets,
+  Table,
+} from './ports.ts';
 import type { Settings } from './settings.ts';
 
 /** One invocation's view of the world. Every port call fails once `deadlineMs` has passed. */
@@ -9,6 +21,7 @@ export interface Broker {
   readonly queue: Queue;
   readonly gateway: Gateway;
   readonly peers: Peers;
+  readonly functions: Functions;
   readonly secrets: Secrets;
   readonly clock: Clock;
   readonly random: Random;

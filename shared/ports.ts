@@ -134,6 +134,23 @@ export interface Peers {
   request(request: PeerRequest): Promise<{ readonly status: number; readonly body: string }>;
 }
 
+export type CallResult =
+  | { readonly kind: 'answered'; readonly body: string }
+  /** The function threw, crashed or timed out. */
+  | { readonly kind: 'failed'; readonly errorType: string }
+  /** `refused`: Lambda is throttling, or cannot run it. `lost`: the connection broke, so it may be running. */
+  | { readonly kind: 'refused' | 'lost'; readonly reason: string }
+  /** The wait ended first. It may be running. */
+  | { readonly kind: 'late' };
+
+/** Lambda. Events are plain JSON. */
+export interface Functions {
+  /** Queues the event, which may then run late or twice. */
+  start(functionArn: string, event: object): Promise<void>;
+  /** One attempt only. */
+  call(functionArn: string, event: object, timeoutMs: number): Promise<CallResult>;
+}
+
 export interface Secrets {
   read(id: string): Promise<string>;
 }

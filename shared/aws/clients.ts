@@ -8,6 +8,7 @@ export const ENDPOINT_SUFFIXES = {
   queue: 'SQS',
   gateway: 'APIGATEWAYMANAGEMENTAPI',
   secrets: 'SECRETS_MANAGER',
+  functions: 'LAMBDA',
 } as const;
 
 export type ServiceName = keyof typeof ENDPOINT_SUFFIXES;

@@ -10,6 +10,7 @@ import { ENV, type Environment, readSettings } from '../settings.ts';
 import { AwsBucket, bucketClient } from './bucket.ts';
 import { type ClientConfig, clientConfig, lazy, type RequestHandler, type ServiceName } from './clients.ts';
 import { Deadline } from './deadline.ts';
+import { awsFunctions, lambdaClient } from './functions.ts';
 import { awsGateway } from './gateway.ts';
 import { httpPeers } from './peers.ts';
 import { awsQueue } from './queue.ts';
@@ -71,6 +72,7 @@ export function awsRuntime(options: AwsRuntimeOptions = {}): Runtime {
   const queue = lazy(() => new SQSClient({ ...config('queue'), useQueueUrlAsEndpoint: false }));
   const secrets = lazy(() => new SecretsManagerClient(config('secrets')));
   const gateways = { once: lazy(() => gateway(1)), retrying: lazy(() => gateway()) };
+  const lambda = lazy(() => lambdaClient(config('functions')));
   const caches = new Caches();
 
   return {
@@ -84,6 +86,7 @@ export function awsRuntime(options: AwsRuntimeOptions = {}): Runtime {
         queue: awsQueue(queue, env[ENV.queueUrl] ?? '', deadline),
         gateway: awsGateway(gateways, deadline, metrics),
         peers: httpPeers(deadline),
+        functions: awsFunctions(lambda, () => config('functions', 1), deadline),
         secrets: awsSecrets(secrets, deadline),
         clock: deadline,
         random,

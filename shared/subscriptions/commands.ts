@@ -24,6 +24,20 @@ export type Command =
       readonly slot: number;
       readonly index: number;
     }
+  /**
+   * A sink returns part of a batch. `blame` is `shared` if the batch failed as a whole, and `sole` if that
+   * batch was one message. No batch goes out for `pauseMs`.
+   */
+  | {
+      readonly kind: 'giveBack';
+      readonly by: string;
+      readonly epoch: number;
+      readonly batch: number;
+      readonly ranges: Ranges;
+      readonly blame: 'none' | 'shared' | 'sole';
+      readonly pauseMs?: number;
+      readonly trouble?: string;
+    }
   /** A plain reader's frame, which frees a place whatever id it gives. */
   | { readonly kind: 'ackOldest'; readonly by: string }
   /** A running total. With `serial` it answers that claim. `version` is one that has its member. */
@@ -90,6 +104,7 @@ const FIELDS: Readonly<Record<Command['kind'], readonly string[]>> = {
   ackId: ['by', 'slot', 'index'],
   ackThroughId: ['by', 'slot', 'index'],
   nackId: ['by', 'slot', 'index'],
+  giveBack: ['by', 'epoch', 'batch', 'ranges', 'blame', 'pauseMs', 'trouble'],
   ackOldest: ['by'],
   permit: ['by', 'total', 'version', 'serial', 'solo'],
   drop: ['epoch', 'reason', 'slot', 'index', 'bytes'],

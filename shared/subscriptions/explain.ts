@@ -109,6 +109,10 @@ function explainConsumer({ context, state }: Draft, consumer: Consumer): string[
     return [`${who} could not be reached. The next try is at ${formatTime(seat.backoffUntilMs!)}.`];
   if (consumer.reserved)
     return [`${who} is given one message at a time, since a consumer crashed while it held them.`];
+  if (member.sink?.answersLater && held > 0)
+    return [
+      `Function ${quote(member.name)} has ${count(consumer.batchesOut, 'call')} under way or waiting for a turn.`,
+    ];
   if (freeCredit(consumer) > 0) return [];
   if (member.sink !== undefined)
     return [

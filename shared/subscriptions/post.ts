@@ -206,6 +206,7 @@ async function callSink(posting: Posting, parcels: readonly Parcel[], effect: Po
     subscription,
     member,
     epoch,
+    number: effect.first,
     deliveries,
     fromIndex: effect.fromIndex ?? 0,
     admissions: round.state.admissions ?? 0,

@@ -10,6 +10,8 @@ export interface SinkBatch {
   readonly subscription: Subscription;
   readonly member: Member;
   readonly epoch: number;
+  /** Unique in the epoch, and the tag of its rows. */
+  readonly number: number;
   /** One past the highest index of the batches before this one. */
   readonly fromIndex: number;
   /** How many watchers the cursor has admitted. */

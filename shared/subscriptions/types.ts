@@ -19,6 +19,8 @@ export interface SinkTarget {
   readonly maxBatchBytes: number;
   /** On each partition. */
   readonly maxBatchesInFlight: number;
+  /** It starts a call and rings the answer, failures included, so an ack timeout is never a message's fault. */
+  readonly answersLater?: boolean;
 }
 
 /** One consumer of a subscription. */

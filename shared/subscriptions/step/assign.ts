@@ -61,6 +61,8 @@ type Chooser = (row: Row, ready: boolean) => Consumer | undefined;
 function inOrder(draft: Draft, active: Consumer): Chooser {
   let stopped = false;
   return (row, ready) => {
+    // A function cannot hold later messages back by itself, as a socket's client can.
+    if (!ready && row.owner === 0 && has(row, Flag.Sent) && active.member.sink?.answersLater) stopped = true;
     if (!ready) return undefined;
     if (stopped) noteWant(draft, active);
     else stopped = !accepts(draft, active, row);
@@ -145,6 +147,7 @@ function holdersOf({ state, consumers }: Draft, matches: (row: Row) => boolean):
 
 /** Suspects are isolated only to find a dead letter, so only where one can be made. */
 function goesSolo({ member }: Consumer, row: Row): boolean {
+  if (member.sink !== undefined) return false;
   return has(row, Flag.Suspect) && !has(row, Flag.Chunk) && member.deadLetter !== undefined;
 }
 

@@ -47,10 +47,10 @@ export function fitsRound({ round }: Draft, { member, batch, batchBytes }: Consu
   }
   if (member.sink !== undefined) {
     const { maxBatchMessages, maxBatchBytes } = member.sink;
-    return (
-      batch.length === 0 ||
-      (batch.length < maxBatchMessages && batchBytes + (row?.bytes ?? 0) <= maxBatchBytes)
-    );
+    if (batch.length === 0) return true;
+    // A sink's batches fail apart from each other, so a batch of one is enough to isolate a suspect.
+    if (has(batch[0]!, Flag.Suspect) || (row !== undefined && has(row, Flag.Suspect))) return false;
+    return batch.length < maxBatchMessages && batchBytes + (row?.bytes ?? 0) <= maxBatchBytes;
   }
   if (batchBytes >= MAX_ROUND_BYTES_PER_CONSUMER) return false;
   return (

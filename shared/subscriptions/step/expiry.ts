@@ -1,5 +1,5 @@
 import { Flag, has } from '../state.ts';
-import { countFailure, removeRows, type Draft } from './draft.ts';
+import { countFailure, removeRows, takeBack, type Draft } from './draft.ts';
 
 // Doubles with each strike, and soon passes the gateway's idle limit, which then closes a dead socket.
 const FIRST_SILENCE_MS = 30_000;
@@ -21,7 +21,8 @@ export function applyAckTimeouts(draft: Draft): void {
       seat.silentUntilMs =
         context.nowMs + Math.min(MAX_SILENCE_MS, FIRST_SILENCE_MS * 2 ** (seat.strikes - 1));
     }
-    countFailure(state, row, member.deadLetter, 0);
+    if (member.sink?.answersLater) takeBack(row);
+    else countFailure(state, row, member.deadLetter, 0);
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Command, Identified } from '../commands.ts';
 import { findRow, Flag, has, rowsIn, type Row, type Seat } from '../state.ts';
 import type { Member } from '../types.ts';
-import { consumerById, countFailure, removeRows, type Draft } from './draft.ts';
+import { consumerById, countFailure, removeRows, setTrouble, takeBack, type Draft } from './draft.ts';
 import { dropParked } from './parking.ts';
 
 // A ring is resent within a second or so, and few nacks fit in between.
@@ -65,6 +65,9 @@ export function foldCommands(draft: Draft, commands: readonly Identified[], depa
         nack(draft, row, command.by, departed);
         break;
       }
+      case 'giveBack':
+        giveBack(draft, command);
+        break;
       case 'permit':
         permit(draft, command);
         break;
@@ -145,6 +148,26 @@ function nack(draft: Draft, row: Row, by: string, departed: readonly Seat[], del
   row.flags &= ~Flag.Suspect;
   const waitMs = delayMs ?? (member === undefined ? 0 : nackDelayMs(member, row.redeliveries));
   countFailure(state, row, member?.deadLetter, waitMs > 0 ? context.nowMs + waitMs : 0);
+}
+
+function giveBack(draft: Draft, { by, batch, ranges, blame, pauseMs, trouble }: Of<'giveBack'>): void {
+  const { state, context } = draft;
+  const consumer = consumerById(draft, by);
+  if (consumer === undefined) return;
+  const { seat, member } = consumer;
+  const rows = rowsIn(state.rows, ranges).filter((row) => row.owner === seat.number && row.tag === batch);
+  if (rows.length === 0) return;
+  for (const row of rows) {
+    if (blame === 'none') {
+      takeBack(row);
+      continue;
+    }
+    const policy = blame === 'sole' ? member.deadLetter : undefined;
+    countFailure(state, row, policy, context.nowMs + nackDelayMs(member, row.redeliveries));
+    row.flags |= Flag.Suspect;
+  }
+  if (pauseMs !== undefined) seat.backoffUntilMs = context.nowMs + pauseMs;
+  if (trouble !== undefined) setTrouble(state, 'post', trouble);
 }
 
 function nackDelayMs(

@@ -1,5 +1,6 @@
 import type { Broker, Runtime } from '../../../shared/broker.ts';
 import { Caches } from '../../../shared/caches.ts';
+import { MAX_FUNCTION_MS } from '../../../shared/calls/limits.ts';
 import { Crashed, Invocation } from './invocation.ts';
 import { openBroker } from './ports.ts';
 import type { Call, FunctionName, RunOptions } from './types.ts';
@@ -15,6 +16,7 @@ const MODULES: Record<FunctionName, () => Promise<{ createHandler: HandlerFactor
   socket: () => import('../../../functions/socket.ts'),
   http: () => import('../../../functions/http.ts'),
   timer: () => import('../../../functions/timer.ts'),
+  courier: () => import('../../../functions/courier.ts'),
   sweeper: () => import('../../../functions/sweeper.ts'),
   offloader: () => import('../../../functions/offloader.ts'),
   monitor: () => import('../../../functions/monitor.ts'),
@@ -27,6 +29,11 @@ interface Process {
   readonly skewMs: number;
   handler?: Handler;
   broker?: Broker;
+}
+
+/** A function may open a broker for less than the time that it has. */
+function within(broker: Broker, remainingMs: number): Broker {
+  return { ...broker, deadlineMs: Math.min(broker.deadlineMs, broker.clock.now() + remainingMs) };
 }
 
 /** A cluster's functions, each with its pool of warm processes. */
@@ -45,7 +52,10 @@ export class Lambda {
   async invoke(functionName: FunctionName, event: unknown): Promise<any> {
     const world = this.#world;
     const process = this.#take(functionName);
-    const invocation = this.#begin(functionName, { skewMs: process.skewMs });
+    const invocation = this.#begin(functionName, {
+      skewMs: process.skewMs,
+      timeoutMs: functionName === 'courier' ? MAX_FUNCTION_MS : undefined,
+    });
     invocation.event = event;
     process.broker = openBroker(world, invocation, process.caches);
     const context = {
@@ -58,7 +68,9 @@ export class Lambda {
       return await this.#execute(invocation, async () => {
         if (!factories.has(functionName))
           factories.set(functionName, (await MODULES[functionName]()).createHandler);
-        process.handler ??= factories.get(functionName)!({ open: () => process.broker! });
+        process.handler ??= factories.get(functionName)!({
+          open: ({ remainingMs }) => within(process.broker!, remainingMs),
+        });
         return process.handler(event, context);
       });
     } catch (error) {

@@ -2,6 +2,7 @@
 import type { Broker } from '../../../shared/broker.ts';
 import type { Caches } from '../../../shared/caches.ts';
 import type { Bucket, Item, Key, LogFields, Page, Query, Table } from '../../../shared/ports.ts';
+import { THROTTLED } from './functions.ts';
 import type { Effect, Invocation } from './invocation.ts';
 import { InvalidCall } from './items.ts';
 import type { Latency, LogLine } from './types.ts';
@@ -44,6 +45,25 @@ export function openBroker(world: World, invocation: Invocation, caches: Caches)
     },
     peers: {
       request: (request) => call('peers.request', request.url, [request], 'peer', () => world.ask(request)),
+    },
+    functions: {
+      start: (arn, event) => {
+        const body = JSON.stringify(event);
+        return call('functions.start', arn, [arn, event], 'queue', () => world.functions.start(arn, body));
+      },
+      call: (arn, event, timeoutMs) => {
+        const body = JSON.stringify(event);
+        return call(
+          'functions.call',
+          arn,
+          [arn, event],
+          'gateway',
+          () => world.functions.call(arn, body, timeoutMs),
+          {
+            throttled: THROTTLED,
+          },
+        ).catch(() => ({ kind: 'lost', reason: 'ECONNRESET' }) as const);
+      },
     },
     secrets: {
       read: (id) =>

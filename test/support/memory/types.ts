@@ -3,7 +3,7 @@ import type { Job, LogFields } from '../../../shared/ports.ts';
 import type { Environment } from '../../../shared/settings.ts';
 
 export type Schedule = 'sweeper' | 'offloader' | 'monitor';
-export type FunctionName = 'authorizer' | 'socket' | 'http' | 'timer' | Schedule;
+export type FunctionName = 'authorizer' | 'socket' | 'http' | 'timer' | 'courier' | Schedule;
 
 /** One port call, as a fault hook sees it before it is made. */
 export interface Call {

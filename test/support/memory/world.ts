@@ -4,6 +4,7 @@ import { ENV, readSettings, type Settings } from '../../../shared/settings.ts';
 import { BrokerError } from '../../../shared/wire/errors.ts';
 import { MemoryBucket } from './bucket.ts';
 import { Dice } from './dice.ts';
+import { MemoryFunctions } from './functions.ts';
 import { MemoryGateway, type ConnectOptions } from './gateway.ts';
 import { serveHttp } from './http.ts';
 import { Lambda } from './lambda.ts';
@@ -44,6 +45,7 @@ export class World {
   readonly queue = new MemoryQueue(this);
   readonly gateway = new MemoryGateway(this);
   readonly lambda = new Lambda(this);
+  readonly functions = new MemoryFunctions(this);
   readonly secrets = new Map<string, string>();
   /** What answers the `Peers` port, by origin. Each cluster is in it, and a test may add its own. */
   readonly peers: Map<string, PeerServer>;

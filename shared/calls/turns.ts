@@ -1,0 +1,124 @@
+/** How a courier comes to have a batch to itself, within the subscription's concurrency limit. */
+import type { Broker } from '../broker.ts';
+import { topicById } from '../catalog/topics.ts';
+import type { Topic } from '../catalog/types.ts';
+import { groupBy } from '../collections.ts';
+import { all, mapAll } from '../concurrency.ts';
+import { readHead } from '../log/head.ts';
+import type { Head } from '../log/types.ts';
+import { partitionOf, type Cursor } from '../subscriptions/cursor.ts';
+import type { Row } from '../subscriptions/state.ts';
+import { subscriptionAt } from '../subscriptions/store.ts';
+import type { Member, Subscription } from '../subscriptions/types.ts';
+import { viewCursor } from '../subscriptions/view.ts';
+import { endTurn, joinLine, leaveLine, mayGo, nextInLine, readGate, takeTurn, turnName } from './gate.ts';
+import type { Gate, Turn } from './gate.ts';
+import { COLD_START_MS } from './limits.ts';
+import type { BatchRef, Errand } from './sink.ts';
+import { functionMemberOf, targetOf, type FunctionTarget } from './target.ts';
+
+// Each lost race is another courier's win. After this many, the batch is left in line.
+const MAX_TRIES = 8;
+
+/** What an errand is about, as it stands now. */
+export interface Scene {
+  readonly cursor: Cursor;
+  readonly topic: Topic;
+  readonly head: Head;
+  readonly subscription: Subscription;
+  readonly member: Member;
+  readonly target: FunctionTarget;
+}
+
+export interface Claim {
+  readonly turn: Turn;
+  readonly batch: BatchRef;
+  readonly rows: readonly Row[];
+  readonly refusals: number;
+}
+
+/** Undefined if the topic, the subscription or its function has gone. */
+export async function sceneOf(broker: Broker, cursor: Cursor): Promise<Scene | undefined> {
+  const [topic, head, subscription] = await all([
+    topicById(broker, cursor.topicId),
+    readHead(broker, partitionOf(cursor)),
+    subscriptionAt(broker, cursor, Infinity),
+  ]);
+  const member = subscription && functionMemberOf(subscription);
+  return topic && head && member && { cursor, topic, head, subscription, member, target: targetOf(member) };
+}
+
+/** The batches that the cursor has out, the oldest first, with every answer so far taken into account. */
+async function batchesOut(
+  broker: Broker,
+  { topic, subscription, cursor, head }: Scene,
+): Promise<{ name: string; batch: BatchRef; rows: Row[] }[]> {
+  const { state } = (await viewCursor(broker, topic, subscription, cursor.partition, head)).draft;
+  const held = state.rows.filter(({ owner }) => owner !== 0);
+  return [...groupBy(held, ({ tag }) => tag)]
+    .sort(([a], [b]) => a - b)
+    .map(([number, rows]) => {
+      const batch = { epoch: state.epoch, number };
+      return { name: turnName(cursor, batch), batch, rows };
+    });
+}
+
+function hasTurn({ turns }: Gate, name: string): boolean {
+  return turns.some((turn) => turn.name === name);
+}
+
+/** Sends a courier to each partition in line for which there is a turn. */
+export async function wakeLine(
+  broker: Broker,
+  { cursor, target }: Pick<Scene, 'cursor' | 'target'>,
+  gate: Gate,
+): Promise<void> {
+  await mapAll(nextInLine(gate, target.maxConcurrency), (partition) =>
+    broker.functions.start(target.courierArn, { cursor: { ...cursor, partition } } satisfies Errand),
+  );
+}
+
+/** Undefined if there is nothing to do: the batch is answered, is another courier's, or must wait in line. */
+export async function claimBatch(broker: Broker, scene: Scene, asked?: BatchRef): Promise<Claim | undefined> {
+  const { cursor, target } = scene;
+  const limit = target.maxConcurrency;
+  for (let tries = 1; ; tries++) {
+    let gate = await readGate(broker, cursor);
+    const inLine = gate.waiting.includes(cursor.partition);
+    // Where some wait, the oldest goes first, whichever batch this courier was started for.
+    const batch =
+      asked !== undefined && !inLine
+        ? asked
+        : (await batchesOut(broker, scene)).find(({ name }) => !hasTurn(gate, name))?.batch;
+    if (batch === undefined) {
+      if (inLine) await stepOutOfLine(broker, scene);
+      return undefined;
+    }
+    const name = turnName(cursor, batch);
+    if (hasTurn(gate, name)) return undefined;
+
+    if (!mayGo(gate, cursor, limit) || tries > MAX_TRIES) {
+      // A turn may have ended meanwhile, and its courier not have seen this partition in line.
+      gate = await joinLine(broker, cursor);
+      if (tries <= MAX_TRIES && mayGo(gate, cursor, limit)) continue;
+      return void (await wakeLine(broker, scene, gate));
+    }
+    const untilMs = broker.deadlineMs + COLD_START_MS + target.timeoutMs;
+    const turn = { name, value: `${Math.ceil(untilMs)}:${broker.random.id(6)}` };
+    if (!(await takeTurn(broker, cursor, turn, limit))) continue;
+
+    // Read after the turn is taken: a courier rings its answer before it ends its turn.
+    const rows = (await batchesOut(broker, scene)).find((out) => out.name === name)?.rows;
+    if (inLine) await stepOutOfLine(broker, scene);
+    if (rows !== undefined) return { turn, batch, rows, refusals: gate.refusals };
+    await wakeLine(broker, scene, await endTurn(broker, cursor, turn));
+    return undefined;
+  }
+}
+
+/** A partition with more batches that wait goes to the back. It looks after it has left, so none is missed. */
+async function stepOutOfLine(broker: Broker, scene: Scene): Promise<void> {
+  const gate = await leaveLine(broker, scene.cursor);
+  const more = (await batchesOut(broker, scene)).some(({ name }) => !hasTurn(gate, name));
+  await wakeLine(broker, scene, more ? await joinLine(broker, scene.cursor) : gate);
+}
