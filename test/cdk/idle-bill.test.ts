@@ -110,7 +110,7 @@ test('the idle bill in the docs is what the template comes to, and under $2', as
     'Table reads': idle.table,
     Logs: idle.logs,
   };
-  const total = Object.values(lines).reduce((sum, dollars) => sum + dollars);
+  const total = Object.values(lines).reduce((sum, dollars) => sum + Number(dollars.toFixed(2)), 0);
   const expected = Object.entries({ ...lines, Total: total }).map(([label, dollars]) => [
     label,
     dollars.toFixed(2),
