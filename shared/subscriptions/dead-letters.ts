@@ -16,12 +16,13 @@ import { ringLater } from './ring.ts';
 import type { Round } from './round.ts';
 import { rowsIn, toRanges, type Ranges } from './state.ts';
 
-/** Pulsar's names, the misspelt one included. */
+/** Pulsar's names, the misspelt one included, and one of ours. */
 export const ORIGIN_PROPERTIES = [
   'REAL_TOPIC',
   'REAL_SUBSCRIPTION',
   'ORIGIN_MESSAGE_ID',
   'ORIGIN_MESSAGE_IDY_TIME',
+  'ORIGIN_SCHEMA_VERSION',
 ] as const;
 
 /** A dead letter stays unacknowledged until its own receipt. Its key makes a second try add no copy. */
@@ -53,13 +54,24 @@ export async function bury(round: Round, deadLetterTopic: string, ranges: Ranges
 }
 
 function deadLetterOf({ topic, cursor, subscription, state }: Round, delivery: Delivery): Message {
-  const { payload, key, orderingKey, eventTimeMs, encryptionContext, properties } = delivery.message;
+  const {
+    payload,
+    key,
+    orderingKey,
+    eventTimeMs,
+    encryptionContext,
+    properties,
+    replicateTo,
+    schemaVersion,
+  } = delivery.message;
   const id = formatMessageId({ ...delivery, partition: wirePartition(topic, cursor.partition) });
   const origin = {
     REAL_TOPIC: subscription.topic,
     REAL_SUBSCRIPTION: subscription.name,
     ORIGIN_MESSAGE_ID: id,
     ORIGIN_MESSAGE_IDY_TIME: id,
+    // The dead-letter topic has versions of its own.
+    ...(schemaVersion !== undefined && { ORIGIN_SCHEMA_VERSION: String(schemaVersion) }),
   };
   const idempotencyKey = `dead:${cursorId(cursor)}:${state.epoch}:${indexOf(delivery)}`;
   return {
@@ -69,7 +81,9 @@ function deadLetterOf({ topic, cursor, subscription, state }: Round, delivery: D
     eventTimeMs,
     encryptionContext,
     idempotencyKey,
-    properties: { ...origin, ...properties },
+    replicateTo,
+    // Pulsar keeps those that a message came with, which would send a redrive to the wrong place.
+    properties: { ...properties, ...origin },
   };
 }
 

@@ -123,9 +123,7 @@ async function postPlain(posting: Posting, parcels: readonly Parcel[], discarded
     if (posting.stop !== undefined) return;
     const { delivery } = parcel;
     const action =
-      member.reader || delivery.message.encryptionContext === undefined
-        ? 'CONSUME'
-        : (member.cryptoFailureAction ?? 'FAIL');
+      delivery.message.encryptionContext === undefined ? 'CONSUME' : (member.cryptoFailureAction ?? 'FAIL');
     if (action === 'CONSUME') {
       const frame = plainFrame(route, delivery);
       let result = await send(posting, frame);

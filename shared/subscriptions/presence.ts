@@ -168,7 +168,7 @@ export async function clearTheWay(
   const isMember = async ({ id }: Member): Promise<boolean> =>
     (await readSubscription(broker, key))?.members.some((member) => member.id === id) ?? false;
   const isSilent = async (member: Member): Promise<boolean> => {
-    if (member.ackTimeoutMs === undefined) return false;
+    if (member.ackTimeoutMs === undefined || member.heartbeatMs !== undefined) return false;
     const states = await mapAll(cursorsOf(topic, subscription, member.onlyPartition), (cursor) =>
       readState(broker, cursor),
     );

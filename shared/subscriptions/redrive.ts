@@ -111,8 +111,10 @@ async function sendBack(
   // Anyone who can publish to a dead-letter topic can write these properties, so the caller's rights decide.
   await authorize(broker, principal, 'produce', origin.name);
   const topic = await findTopic(broker, origin.name);
-  if (topic === undefined || (await findSubscription(broker, topic, origin.subscription)) === undefined)
-    return false;
+  if (topic === undefined) return false;
+  const partition = { topicId: topic.id, number: origin.partition < topic.partitions ? origin.partition : 0 };
+  const subscription = await findSubscription(broker, topic, origin.subscription);
+  if (subscription === undefined || !covers(subscription, partition.number)) return false;
   const properties = Object.fromEntries(
     Object.entries(letter.properties!).filter(
       ([name]) => !(ORIGIN_PROPERTIES as readonly string[]).includes(name),

@@ -5,7 +5,7 @@ import type { Counters, Traffic } from './types.ts';
 export const Flag = {
   /** It has gone out at least once, so an ack for it can be genuine. */
   Sent: 1,
-  /** It was published with a delay, so it does not keep its place in index order. */
+  /** It was published with a delay, or nacked, so it does not keep its place in index order. */
   Delayed: 2,
   /** Its consumer died holding it. */
   Suspect: 4,

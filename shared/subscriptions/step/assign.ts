@@ -158,6 +158,9 @@ function accepts(draft: Draft, consumer: Consumer, row: Row): boolean {
     if (consumer.held > 0 || (consumer.share.severalCursors && !consumer.seat.solo)) consumer.reserved = true;
   }
   if (consumer.reserved) return false;
+  // A silent consumer may not be there at all, and each message that it is given would end as a dead letter.
+  const onTrial = consumer.seat.strikes !== undefined && consumer.member.deadLetter !== undefined;
+  if (onTrial && consumer.held > 0 && !has(row, Flag.Sent)) return false;
   if (freeCredit(consumer) === 0) {
     noteWant(draft, consumer);
     return false;

@@ -1,5 +1,5 @@
 import type { Command, Identified } from '../commands.ts';
-import { findRow, Flag, has, rowsIn, type Row, type Seat } from '../state.ts';
+import { findRow, Flag, has, rowsIn, type CursorState, type Row, type Seat } from '../state.ts';
 import type { Member } from '../types.ts';
 import { consumerById, countFailure, removeRows, setTrouble, takeBack, type Draft } from './draft.ts';
 import { dropParked } from './parking.ts';
@@ -41,8 +41,8 @@ export function foldCommands(draft: Draft, commands: readonly Identified[], depa
         break;
       }
       case 'ackThroughId':
-        // With no row to check it against, the id could be another topic's.
-        if (named(draft, command) !== undefined) coveredBy(state.rows, command.index).forEach(ack);
+        if (named(draft, command) !== undefined || fitsBetweenRows(state, command.slot, command.index))
+          coveredBy(state.rows, command.index).forEach(ack);
         break;
       case 'ackOldest': {
         // Folded twice, it frees a second place. A reader is never sent a message again, so it loses nothing.
@@ -131,11 +131,28 @@ function named(
   return undefined;
 }
 
-/** A delayed message goes out after later ones, so it is covered only if it went out before the one named. */
+/**
+ * What a cumulative ack takes: only what its sender had been given by then. A delayed or nacked message
+ * goes out after later ones, so it is covered only if it last went out before the one named.
+ */
 function coveredBy(rows: readonly Row[], index: number): Row[] {
   const last = findRow(rows, index);
+  const wentBefore = (row: Row): boolean =>
+    last !== undefined && row.tag <= last.tag && (row.owner !== 0 || row.dueMs === 0);
   return rows.filter(
-    (row) => row.index <= index && (!has(row, Flag.Delayed) || (last !== undefined && row.tag <= last.tag)),
+    (row) =>
+      row === last ||
+      (row.index < index && !has(row, Flag.Dead) && (!has(row, Flag.Delayed) || wentBefore(row))),
+  );
+}
+
+/** Whether an id with no row can be that of a message acknowledged already, rather than another topic's. */
+function fitsBetweenRows({ rows, read, epoch }: CursorState, slot: number, index: number): boolean {
+  // Every slot takes at least one index. After a seek, the id could be from before it.
+  const passed = epoch === 0 && slot <= index && slot < read.slot && index < read.index;
+  return (
+    passed &&
+    rows.every((row) => (row.index < index ? row.slot <= slot : row.index > index && row.slot >= slot))
   );
 }
 
@@ -145,7 +162,7 @@ function nack(draft: Draft, row: Row, by: string, departed: readonly Seat[], del
   const seat = consumer?.seat ?? departed.find(({ id }) => id === by);
   if (seat === undefined || row.owner !== seat.number) return;
   const member = consumer?.member ?? context.subscription.departures.find(({ id }) => id === by);
-  row.flags &= ~Flag.Suspect;
+  row.flags = (row.flags & ~Flag.Suspect) | Flag.Delayed;
   const waitMs = delayMs ?? (member === undefined ? 0 : nackDelayMs(member, row.redeliveries));
   countFailure(state, row, member?.deadLetter, waitMs > 0 ? context.nowMs + waitMs : 0);
 }
