@@ -1,8 +1,13 @@
 import avsc from 'avsc';
+import { whyUnreadable } from '../../shared/wire/avro/resolution.ts';
 import { parseAvro } from '../../shared/wire/avro/types.ts';
 import { quote } from '../../shared/wire/names.ts';
 import { isJsonObject, parseDefinition, withoutByteOrderMark } from '../../shared/wire/schema-text.ts';
+import { converter } from './avro-convert.ts';
 import type { Codec } from './codec.ts';
+
+const NUMBERS = new Set<unknown>(['int', 'long', 'float', 'double']);
+const WrappedUnion = avsc.types.WrappedUnionType as new (schema: unknown, options: unknown) => avsc.Type;
 
 export function definitionText(definition: string | object): string {
   return typeof definition === 'string' ? withoutByteOrderMark(definition) : JSON.stringify(definition);
@@ -27,23 +32,30 @@ function exactLong(): avsc.Type {
   }) as avsc.Type;
 }
 
-function compile(text: string, adjust: (record: Record<string, unknown>) => object): avsc.Type {
+function kindOf(schema: unknown): unknown {
+  return isJsonObject(schema) ? schema.type : schema;
+}
+
+function compile(text: string, adjust: (field: Field) => Field, wrapUnions?: true): avsc.Type {
   const definition = JSON.parse(withoutByteOrderMark(text), (_key, value: unknown) =>
-    isJsonObject(value) && value.type === 'record' && Array.isArray(value.fields) ? adjust(value) : value,
+    isJsonObject(value) && value.type === 'record' && Array.isArray(value.fields)
+      ? { ...value, fields: (value.fields as Field[]).map(adjust) }
+      : value,
   ) as avsc.Schema;
   const long = exactLong();
   return avsc.Type.forSchema(definition, {
     omitRecordMethods: true,
-    typeHook: (schema) =>
-      schema === 'long' || (schema as { type?: unknown }).type === 'long' ? long : undefined,
+    wrapUnions,
+    typeHook(schema, options) {
+      if (!Array.isArray(schema)) return kindOf(schema) === 'long' ? long : undefined;
+      // avsc wraps a union of two kinds of number, but does not know that this long is one.
+      const numbers = schema.filter((branch) => NUMBERS.has(kindOf(branch)));
+      return numbers.length > 1 ? new WrappedUnion(schema, options) : undefined;
+    },
   });
 }
 
 type Field = { readonly type: unknown; readonly default?: unknown };
-
-function mapFields(record: Record<string, unknown>, change: (field: Field) => Field): object {
-  return { ...record, fields: (record.fields as Field[]).map(change) };
-}
 
 /** Pulsar accepts the default null on any field, and avsc only where null comes first. */
 function withUsableDefault(field: Field): Field {
@@ -54,8 +66,8 @@ function withUsableDefault(field: Field): Field {
 
 export function avroCodec<T>(definition: string | object): Codec<T> {
   const schema = definitionText(definition);
-  parseAvro(parseDefinition(schema));
-  const type = compile(schema, (record) => mapFields(record, withUsableDefault));
+  const own = parseAvro(parseDefinition(schema));
+  const type = compile(schema, withUsableDefault);
   return {
     info: { type: 'AVRO', schema, properties: {} },
     encode(value) {
@@ -68,19 +80,12 @@ export function avroCodec<T>(definition: string | object): Codec<T> {
     },
     readerOf(writer) {
       if (writer.schema === schema) return (payload) => type.fromBuffer(asBuffer(payload)) as T;
-      const writerNames: string[] = [];
-      const written = compile(writer.schema, (record) => {
-        writerNames.push(String(record.name));
-        return mapFields(record, (field) => ({ ...field, default: undefined }));
-      });
-      // The registry, like Pulsar's, lets a record change its name. To avsc the old name must be an alias.
-      const renamed = writerNames.filter((name) => !schema.includes(JSON.stringify(name)));
-      const reader = compile(schema, (record) => ({
-        ...mapFields(record, withUsableDefault),
-        aliases: [...((record.aliases as string[] | undefined) ?? []), ...renamed],
-      }));
-      const resolver = reader.createResolver(written, { ignoreNamespaces: true });
-      return (payload) => reader.fromBuffer(asBuffer(payload), resolver) as T;
+      const theirs = parseAvro(parseDefinition(writer.schema));
+      const why = whyUnreadable(own, theirs);
+      if (why !== undefined) throw new Error(why);
+      const written = compile(writer.schema, (field) => ({ ...field, default: undefined }), true);
+      const convert = converter(own, type, theirs);
+      return (payload) => convert(written.fromBuffer(asBuffer(payload))) as T;
     },
   };
 }

@@ -9,7 +9,7 @@ import {
   splitKeyValue,
 } from '../wire/schema-text.ts';
 import { isPrimitive, PRIMITIVE_BYTES, type PrimitiveType, type SchemaInfo } from '../wire/schema.ts';
-import { whyUnreadable } from './avro-resolution.ts';
+import { whyUnreadable } from '../wire/avro/resolution.ts';
 import { whyBadDefault, whyNotAvro, whyNotJson } from '../wire/avro/values.ts';
 import { parseAvro, type AvroType } from '../wire/avro/types.ts';
 import { parseProtobuf, whyUnreadableProtobuf, type ProtoSchema } from './protobuf.ts';

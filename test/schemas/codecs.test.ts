@@ -54,6 +54,45 @@ describe('typed schemas', () => {
     },
   );
 
+  const node = (more) => ({
+    type: 'record',
+    name: 'Node',
+    fields: [{ name: 'next', type: ['null', 'Node'] }, ...more],
+  });
+  test.each([
+    [['double', 'long'], { long: 2n ** 60n + 1n }, ['double', 'long'], { long: 2n ** 60n + 1n }],
+    [['bytes', 'string'], 'text', ['bytes', 'string'], 'text'],
+    ['int', 1, ['null', 'double', 'long'], { double: 1 }],
+    [['null', 'int'], null, ['long', 'null'], null],
+    [{ type: 'array', items: 'string' }, ['é'], { type: 'array', items: 'bytes' }, [Buffer.from('é')]],
+    [
+      { type: 'map', values: 'bytes' },
+      { k: Buffer.from('é') },
+      { type: 'map', values: 'string' },
+      { k: 'é' },
+    ],
+    [
+      { type: 'enum', name: 'E', symbols: ['A', 'B'] },
+      'B',
+      { type: 'enum', name: 'E', symbols: ['A'], default: 'A' },
+      'A',
+    ],
+    [
+      node([]),
+      { next: { next: null } },
+      node([{ name: 'n', type: 'int', default: 3 }]),
+      { next: { next: null, n: 3 }, n: 3 },
+    ],
+  ] as any[])('Avro written as %j is resolved as the registry would', async (was, value, now, expected) => {
+    const writer = avro(record({ old: 'int', f: was }, { name: 'f' }));
+    const fields = [
+      { name: 'f', type: now, aliases: ['old'] },
+      { name: 'added', type: ['string', 'null'], default: null },
+    ];
+    const reader = avro({ type: 'record', name: 'Renamed', fields });
+    expect(await read(reader, writer, { old: 0, f: value })).toEqual({ f: expected, added: null });
+  });
+
   test.each([avro, json])('%o resolves an older version', async (kind) => {
     const old = kind(record({ id: 'int', gone: 'string', qty: 'int' }, { namespace: 'v1' }));
     const now = kind(

@@ -1,5 +1,5 @@
-import { nameOf, type AvroType } from '../wire/avro/types.ts';
-import { Walk } from '../wire/walk.ts';
+import { nameOf, type AvroField, type AvroType } from './types.ts';
+import { Walk } from '../walk.ts';
 
 // What a reader of each type also takes.
 const PROMOTIONS: Partial<Record<AvroType['kind'], readonly AvroType['kind'][]>> = {
@@ -25,9 +25,7 @@ export function whyUnreadable(reader: AvroType, writer: AvroType): string | unde
       walk.fail(`was written as ${nameOf(writer)}, and is read as ${nameOf(reader)}`);
     if (reader.kind === 'union') {
       if (!walk.step(reader.branches.length)) return false;
-      const branch =
-        reader.branches.find((one) => one.kind === writer.kind && sameName(one, writer)) ??
-        reader.branches.find((one) => PROMOTIONS[one.kind]?.includes(writer.kind));
+      const branch = branchFor(reader.branches, writer);
       return branch === undefined ? mismatch() : resolve(branch, writer);
     }
     if (reader.kind !== writer.kind) return PROMOTIONS[reader.kind]?.includes(writer.kind) || mismatch();
@@ -41,7 +39,7 @@ export function whyUnreadable(reader: AvroType, writer: AvroType): string | unde
         walk.step(reader.fields.length + writer.fields.length) &&
         reader.fields.every((field) =>
           walk.into(field.name, () => {
-            const source = [field.name, ...field.aliases].map((name) => written.get(name)).find(Boolean);
+            const source = sourceOf(field, written);
             if (source !== undefined) return resolve(field.type, source);
             return field.default !== undefined || walk.fail('is not in the data, and has no default');
           }),
@@ -66,6 +64,19 @@ export function whyUnreadable(reader: AvroType, writer: AvroType): string | unde
   }
 
   return resolve(reader, writer) ? undefined : walk.problem;
+}
+
+/** The branch of a union that reads a type: its own if there is one, else the first that it is promoted to. */
+export function branchFor(branches: readonly AvroType[], writer: AvroType): AvroType | undefined {
+  return (
+    branches.find((one) => one.kind === writer.kind && sameName(one, writer)) ??
+    branches.find((one) => PROMOTIONS[one.kind]?.includes(writer.kind))
+  );
+}
+
+/** What the writer has for a reader's field: under its name, else under an alias. */
+export function sourceOf<T>(field: AvroField, written: ReadonlyMap<string, T>): T | undefined {
+  return [field.name, ...field.aliases].map((name) => written.get(name)).find(Boolean);
 }
 
 function sameName(reader: AvroType, writer: AvroType): boolean {
