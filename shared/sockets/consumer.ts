@@ -4,6 +4,7 @@ import type { Broker } from '../broker.ts';
 import { topicById } from '../catalog/topics.ts';
 import type { ResolvedTopic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
+import { followPattern } from '../subscriptions/attach.ts';
 import type { Command } from '../subscriptions/commands.ts';
 import {
   cachedConnection,
@@ -71,6 +72,11 @@ export class Consumer {
     partition: number,
   ): Promise<{ cursor: Cursor; attachment: Attachment } | undefined> {
     if (!this.connection.attachments.some(matches)) await this.#refresh();
+    // A new topic's first message can be delivered, and acknowledged, before the join has been recorded.
+    if (!this.connection.attachments.some(matches) && this.connection.pattern !== undefined) {
+      await followPattern(this.broker, this.id);
+      await this.#refresh();
+    }
     const attachment = this.connection.attachments.find(matches);
     if (attachment === undefined || partition < 0 || (attachment.onlyPartition ?? partition) !== partition)
       return undefined;

@@ -17,6 +17,7 @@ export async function post(broker: Broker, connectionId: string, text: string): 
   try {
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       const result = await broker.gateway.post(connectionId, text);
+      if (result === 'tooLarge') throw new Error(`The gateway refused a reply of ${text.length} characters`);
       if (result !== 'throttled') return result === 'sent';
       if (remainingMs(broker) < 2 * MAX_PAUSE_MS) break;
       const pauseMs = Math.min(MAX_PAUSE_MS, FIRST_PAUSE_MS * 2 ** attempt);

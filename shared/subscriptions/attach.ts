@@ -11,6 +11,7 @@ import type { SeekTarget } from '../wire/extension.ts';
 import { checkEntityName, fullName, namespaceOf, quote, type TopicName } from '../wire/names.ts';
 import {
   readConnection,
+  reviseConnection,
   updateConnection,
   type Attachment,
   type Connection,
@@ -19,7 +20,6 @@ import {
 import { cursorOf } from './cursor.ts';
 import { MAX_TOPICS_PER_SOCKET } from './limits.ts';
 import { join, leave, Occupied, type Joining } from './membership.ts';
-import { packJson } from './packing.ts';
 import { checkHeartbeat, clearTheWay, disconnect, expel } from './presence.ts';
 import { ringLater } from './ring.ts';
 
@@ -218,6 +218,7 @@ export async function followPattern(
     pattern: connection.pattern,
     attachments: joined.filter((each) => each !== undefined),
   };
-  await updateConnection(broker, connectionId, { body: packJson(next) });
+  const recorded = await reviseConnection(broker, next, connection.revision);
   await announce(broker, next, next.attachments);
+  if (!recorded) await followPattern(broker, connectionId);
 }

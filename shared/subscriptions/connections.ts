@@ -2,7 +2,7 @@ import type { Broker } from '../broker.ts';
 import type { CacheSpec } from '../caches.ts';
 import type { Job, Key } from '../ports.ts';
 import type { Timing } from '../settings.ts';
-import { assertReadable, EXISTS, FORMAT_VERSION } from '../table.ts';
+import { assertReadable, equals, EXISTS, FORMAT_VERSION } from '../table.ts';
 import type { ErrorBody } from '../wire/errors.ts';
 import { packJson, unpackJson } from './packing.ts';
 import type { Member, SubscriptionType } from './types.ts';
@@ -39,6 +39,8 @@ export interface ConnectionItem extends Connection {
   /** The handshake is known to have finished. */
   readonly opened: boolean;
   readonly closed: boolean;
+  /** How often its topics have changed. */
+  readonly revision: number;
   /** Its last heartbeat, or else when `$connect` was about to answer. */
   readonly heardMs: number;
 }
@@ -76,6 +78,7 @@ export async function createConnection(broker: Broker, connection: Connection): 
     ...connectionKey(id),
     v: FORMAT_VERSION,
     body: packJson(connection),
+    revision: 0,
     heardMs: broker.clock.now(),
     work: connection.pattern === undefined ? 'expire' : PATTERN_LIST,
     workAt: joinedAtMs + CONNECTION_ITEM_LIFETIME_MS,
@@ -96,6 +99,7 @@ export async function readConnection(
     ...connection,
     opened: item.opened === true,
     closed: item.closed === true,
+    revision: item.revision as number,
     heardMs: item.heardMs as number,
   };
 }
@@ -120,9 +124,25 @@ export async function cachedConnection(
 export async function updateConnection(
   broker: Broker,
   connectionId: string,
-  set: { readonly opened?: true; readonly heardMs?: number; readonly body?: Uint8Array },
+  set: { readonly opened?: true; readonly heardMs?: number },
 ): Promise<void> {
   await broker.table.update(connectionKey(connectionId), { set }, EXISTS);
+}
+
+/** False if someone else has changed its topics since that revision. */
+export async function reviseConnection(
+  broker: Broker,
+  connection: Connection,
+  revision: number,
+): Promise<boolean> {
+  const set = { body: packJson(connection), revision: revision + 1 };
+  return (
+    (await broker.table.update(
+      connectionKey(connection.member.id),
+      { set },
+      equals('revision', revision),
+    )) !== undefined
+  );
 }
 
 /** A durable consumer's item stays a little longer, for the acks that its `$disconnect` overtook. */

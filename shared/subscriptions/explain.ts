@@ -144,7 +144,12 @@ async function explainKeys(broker: Broker, topic: Topic, { draft, cursor, head }
       : strict || moved(row) || freeCredit(route(row.keyHash, row.index)!) === 0;
   const blockers = [...behind.keys()].filter(blocks).slice(0, MAX_EXAMPLES);
   const found = await findMessages(broker, partitionOf(cursor), head, blockers);
-  return blockers.map((row) => {
+  const unclaimed = state.rows.filter(
+    (row) =>
+      isReady(row, context.nowMs) &&
+      route(has(row, Flag.Keyed) ? row.keyHash : undefined, row.index) === undefined,
+  );
+  const lines = blockers.map((row) => {
     const holder = consumers.find(({ seat }) => seat.number === row.owner)?.member.name;
     const id = formatMessageId(idOf(topic, partitionOf(cursor), row.slot, row.index));
     const why =
@@ -155,4 +160,7 @@ async function explainKeys(broker: Broker, topic: Topic, { draft, cursor, head }
           : `it is sent again at ${formatTime(row.dueMs)}`;
     return `Message ${id} blocks key ${quote(found.get(row)?.message.key ?? '')}, with ${count(behind.get(row)!, 'message')} behind it: ${why}.`;
   });
+  if (unclaimed.length > 0)
+    lines.push(`No consumer's keyHashRanges take the keys of ${count(unclaimed.length, 'message')}.`);
+  return lines;
 }

@@ -24,6 +24,7 @@ import {
 } from './lifecycle.ts';
 import { locate, requireHead, withOrigins } from './origins.ts';
 import { WATCHERS_SUBSCRIPTION } from './own-names.ts';
+import { retireHoldings } from './pool.ts';
 import { dropClosed } from './presence.ts';
 import { forgetRedrives } from './redrive.ts';
 import { covers } from './routing.ts';
@@ -185,6 +186,10 @@ export async function dropSubscription(
       why,
     );
   await close(subscription);
+  await mapAll(
+    subscription.members.filter(({ byPattern }) => byPattern),
+    (member) => retireHoldings(broker, member, subscription.id),
+  );
   if (subscription.name === WATCHERS_SUBSCRIPTION) await dismissAll(broker, subscription.topicId);
   const removed = await removeSubscription(broker, subscription, logs, () => true);
   if (removed !== undefined && removed.version > subscription.version) await close(removed);

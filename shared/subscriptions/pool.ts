@@ -124,6 +124,22 @@ export async function claimCredit(
   return answer(pool, member, holdingIn(pool)!);
 }
 
+/** A deleted topic's cursors will never claim again, so what they hold goes back to the others. */
+export async function retireHoldings(broker: Broker, member: Member, subscriptionId: string): Promise<void> {
+  await changePool(broker, member, ({ holdings }) => {
+    for (const holding of holdings.filter(({ cursor }) => cursor.subscriptionId === subscriptionId)) {
+      const { credit } = holding;
+      holding.claim = {
+        serial: Number.MAX_SAFE_INTEGER,
+        sent: credit,
+        want: credit,
+        freed: credit,
+        solo: false,
+      };
+    }
+  });
+}
+
 /** Takes a client's permits, as a running total or as so many more, and returns the total. */
 export async function addPermits(
   broker: Broker,

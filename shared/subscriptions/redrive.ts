@@ -13,6 +13,7 @@ import { checkSubscriptionName, parseTopicName, splitPartition } from '../wire/n
 import { unpackNative } from '../native/unpack.ts';
 import { forward, ORIGIN_PROPERTIES } from './dead-letters.ts';
 import { requireHead } from './origins.ts';
+import { covers } from './routing.ts';
 import { findSubscription } from './store.ts';
 
 const MESSAGES_PER_READ = 100;
@@ -26,7 +27,7 @@ export interface RedriveOptions {
 
 export interface Redriven {
   redriven: number;
-  /** Not dead letters, or their subscription no longer exists. */
+  /** Not dead letters, or their subscription no longer exists, or their topic is terminated. */
   skipped: number;
   /** Time or `maxMessages` ran out first. Call again. */
   more: boolean;
@@ -122,11 +123,19 @@ async function sendBack(
   );
   const { payload, key, orderingKey, eventTimeMs, encryptionContext } = letter;
   const message = { payload, key, orderingKey, eventTimeMs, encryptionContext, properties, idempotencyKey };
-  const partition = { topicId: topic.id, number: origin.partition < topic.partitions ? origin.partition : 0 };
-  await forward(broker, topic, partition, [
-    { ...message, replicateTo: [], onlySubscription: origin.subscription },
-  ]);
-  return true;
+  const version = /^\d{1,9}$/.exec(letter.properties!.ORIGIN_SCHEMA_VERSION ?? '');
+  const addressed = {
+    schemaVersion: version === null ? undefined : Number(version[0]),
+    replicateTo: [],
+    onlySubscription: origin.subscription,
+  };
+  try {
+    await forward(broker, topic, partition, [{ ...message, ...addressed }]);
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'TopicTerminated', 'TopicNotFound')) return false;
+    throw error;
+  }
 }
 
 function originOf({
