@@ -6,7 +6,7 @@ import { BrokerError } from '../wire/errors.ts';
 import type { Message } from '../wire/message.ts';
 import { fullName } from '../wire/names.ts';
 import { whyInvalidPayload } from './definition.ts';
-import { definitionOf, latestOf, readHistory, readVersion, type StoredSchema } from './store.ts';
+import { definitionOf, latestOf, lineOf, readHistory, readVersion, type StoredSchema } from './store.ts';
 
 // Each version that the cached history lacks costs a read.
 const MAX_VERSIONS_LOOKED_UP = 16;
@@ -15,6 +15,8 @@ const MAX_VERSIONS_LOOKED_UP = 16;
 export interface SchemaView {
   readonly latest?: StoredSchema;
   readonly byVersion: ReadonlyMap<number, StoredSchema>;
+  /** The fingerprints of the current line. */
+  readonly current: ReadonlySet<string>;
 }
 
 /** What this process has read since `notBeforeMs` will do, but a version that it lacks is looked up. */
@@ -24,16 +26,17 @@ export async function viewSchemas(
   versions: Iterable<number | undefined>,
   notBeforeMs: number,
 ): Promise<SchemaView> {
-  const history = await readHistory(broker, topic, notBeforeMs);
+  const wanted = [...new Set(versions)].filter((version) => version !== undefined);
+  let history = await readHistory(broker, topic, notBeforeMs);
+  if (wanted.some((version) => version >= history.nextVersion)) history = await readHistory(broker, topic);
   const byVersion = new Map(history.versions.map((schema) => [schema.version, schema]));
-  const missing = [...new Set(versions)].filter(
-    (version) => version !== undefined && !byVersion.has(version),
-  );
+  const missing = wanted.filter((version) => version < history.nextVersion && !byVersion.has(version));
   for (const version of missing.slice(0, MAX_VERSIONS_LOOKED_UP)) {
-    const schema = await readVersion(broker, topic, version!);
+    const schema = await readVersion(broker, topic, version);
     if (schema !== undefined) byVersion.set(schema.version, schema);
   }
-  return { latest: latestOf(history), byVersion };
+  const current = new Set(lineOf(history).map(({ fingerprint }) => fingerprint));
+  return { latest: latestOf(history), byVersion, current };
 }
 
 export function inspectsMessages({ schemaValidationEnforced, payloadValidation }: Policies): boolean {
@@ -48,7 +51,15 @@ export function checkVersion(topic: Topic, policies: Policies, view: SchemaView,
       `Topic ${fullName(topic.name)} has no schema version ${version}.`,
     );
   }
-  if (version === undefined && view.latest !== undefined && policies.schemaValidationEnforced) {
+  if (view.latest === undefined) return;
+  const named = version === undefined ? undefined : view.byVersion.get(version);
+  if (named !== undefined && inspectsMessages(policies) && !view.current.has(named.fingerprint)) {
+    throw new BrokerError(
+      'IncompatibleSchema',
+      `Schema version ${version} of ${fullName(topic.name)} was deleted, or came from another cluster and does not fit. Its latest is schemaVersion=${view.latest.version}.`,
+    );
+  }
+  if (version === undefined && policies.schemaValidationEnforced) {
     throw new BrokerError(
       'IncompatibleSchema',
       `Topic ${fullName(topic.name)} has a schema and enforces it, so a producer needs one too. Its latest is schemaVersion=${view.latest.version}.`,

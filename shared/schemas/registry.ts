@@ -5,7 +5,7 @@ import { fullName } from '../wire/names.ts';
 import { withoutByteOrderMark } from '../wire/schema-text.ts';
 import type { SchemaInfo } from '../wire/schema.ts';
 import { fingerprintOf, readDefinition, whyCannotRead, type Definition } from './definition.ts';
-import { definitionOf, dropSchemas, putVersion, readHistory, sizeOf, type History } from './store.ts';
+import { definitionOf, dropSchemas, lineOf, putVersion, readHistory, sizeOf, type History } from './store.ts';
 
 /** A transitive check reads every version, and all of them must fit in one reply. */
 export const MAX_SCHEMA_VERSIONS = 500;
@@ -32,7 +32,9 @@ export async function registerSchema(
   const fingerprint = fingerprintOf(info);
   for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
     const history = await readHistory(broker, topic);
-    const same = history.versions.find((known) => known.fingerprint === fingerprint);
+    const same = (replicated ? history.versions : lineOf(history)).find(
+      (known) => known.fingerprint === fingerprint,
+    );
     if (same !== undefined) return same.version;
     if (!mayAdd) {
       throw new BrokerError(
@@ -77,7 +79,7 @@ export function whyIncompatible(
   candidate: Definition,
   strategy: CompatibilityStrategy,
 ): string | undefined {
-  const line = history.versions.filter(({ aside }) => !aside);
+  const line = lineOf(history);
   if (line.length === 0 || strategy === 'ALWAYS_COMPATIBLE') return undefined;
   if (strategy === 'ALWAYS_INCOMPATIBLE') return 'it allows no change of schema';
   for (const known of strategy.endsWith('_TRANSITIVE') ? line.toReversed() : line.slice(-1)) {

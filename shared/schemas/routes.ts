@@ -24,7 +24,7 @@ import type { SchemaInfo, SchemaVersion } from '../wire/schema.ts';
 import { fingerprintOf, readDefinition } from './definition.ts';
 import { isSchemaless, SCHEMA_BODY, toSchemaInfo } from './input.ts';
 import { deleteSchema, incompatible, registerSchema, whyIncompatible } from './registry.ts';
-import { latestOf, readHistory, readVersion, type History, type StoredSchema } from './store.ts';
+import { latestOf, lineOf, readHistory, readVersion, type History, type StoredSchema } from './store.ts';
 
 const PULSAR = '/admin/v2/schemas/{tenant}/{namespace}/{topic}';
 const OURS = `/geminga/v1/schemas/${TOPIC}`;
@@ -51,9 +51,9 @@ function noSchema(topic: Topic, what: string = 'schema'): BrokerError {
   return new BrokerError('NotFound', `Topic ${fullName(topic.name)} has no ${what}`);
 }
 
-function versionIn({ versions }: History, info: SchemaInfo): number | undefined {
+function versionIn(history: History, info: SchemaInfo): number | undefined {
   const fingerprint = fingerprintOf(info);
-  return versions.find((known) => known.fingerprint === fingerprint)?.version;
+  return lineOf(history).find((known) => known.fingerprint === fingerprint)?.version;
 }
 
 async function getLatest(broker: Broker, call: Call): Promise<Reply> {

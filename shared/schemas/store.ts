@@ -92,8 +92,13 @@ async function queryHistory(broker: Broker, topic: Topic): Promise<History> {
   return { versions, nextVersion };
 }
 
-export function latestOf({ versions }: History): StoredSchema | undefined {
-  return versions.findLast(({ aside }) => !aside);
+/** The versions that have passed this topic's own compatibility check. */
+export function lineOf({ versions }: History): StoredSchema[] {
+  return versions.filter(({ aside }) => !aside);
+}
+
+export function latestOf(history: History): StoredSchema | undefined {
+  return lineOf(history).at(-1);
 }
 
 /** Also finds a version from before a deletion, which stored messages may still name. */

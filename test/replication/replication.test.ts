@@ -172,6 +172,21 @@ describe('schemas', () => {
     expect([await schemaIn(b, '/0'), await schemaIn(b, '/1')]).toEqual([V0, V1]);
   });
 
+  test('an incompatible schema that came with a copy is still refused to local clients', async () => {
+    const { a, b, link, wait } = await clusters();
+    await link();
+    await uploadTo(a, V0);
+    await uploadTo(b, record({ other: 'string' }));
+    await a.post(publishFrame(['{"id":1}']), 'schemaVersion=0');
+    await wait();
+    const offer = (url) => b.world.http('POST', url, { body: info(V0, 'JSON') });
+    expect((await offer('/admin/v2/schemas/public/default/t/compatibility')).json.compatibility).toBe(false);
+    expect((await offer(`/geminga/v1/schemas/${path()}/producer`)).status).toBe(409);
+    await b.admin('PUT', `${NAMESPACE}/schemaCompatibilityStrategy`, 'ALWAYS_COMPATIBLE');
+    await uploadTo(b, V0);
+    expect(await schemaIn(b)).toEqual(V0);
+  });
+
   test.each([
     ['a newer schema', V1],
     ['an incompatible schema', record({ other: 'string' })],

@@ -182,3 +182,17 @@ describe('policies', () => {
     expect((await call('GET', '/schema')).json).toMatchObject({ type: 'JSON', data: JSON.stringify(V0) });
   });
 });
+
+test('a topic that checks payloads refuses a deleted version, unless it has been uploaded again', async () => {
+  const { call, upload, validate, post } = registry();
+  await upload(V0, 'JSON');
+  await validate();
+  await call('DELETE', '/schema');
+  await upload(V1, 'JSON');
+  const send = async () => (await post(publishFrame(['{"id":1}']), 'schemaVersion=0')).json.exceptions;
+  expect(await send()).toMatchObject([
+    { error: { message: expect.stringMatching(/version 0 .* was deleted/) } },
+  ]);
+  await upload(V0, 'JSON');
+  expect(await send()).toBeUndefined();
+});
