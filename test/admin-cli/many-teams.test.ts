@@ -15,7 +15,7 @@ test('a team is given one namespace, works in it, and is refused in the next', a
 
   await geminga('tokens create-secret-key --output secret.key');
   const broker = await spawnBroker({ cwd, args: wordsOf('--secret-key secret.key --super-user admin') });
-  onTestFinished(async () => void (await broker.close()));
+  onTestFinished(() => broker.close().then(() => {}));
   env.GEMINGA_URL = broker.url;
   expect(await attempt('tenants list')).toMatchObject({
     code: 1,

@@ -99,7 +99,9 @@ test('the idle bill in the docs is what the template comes to, and under $2', as
   const rules = resourcesOf(template, 'Events::Rule').map(({ Properties }) =>
     parseInt(Properties.ScheduleExpression.slice(5)),
   );
-  expect(Object.values(world.usage.invocations).sort()).toEqual(rules.map((minutes) => 60 / minutes).sort());
+  expect(Object.values(world.usage.invocations).sort((a, b) => a - b)).toEqual(
+    rules.map((minutes) => 60 / minutes).sort((a, b) => a - b),
+  );
 
   const lines = {
     Alarms: alarmMetrics * PRICE.alarmMetric,

@@ -22,14 +22,14 @@ function setUp(watched?: string[]) {
     call,
     subscribe: (topic: string, name: string) =>
       call('PUT', `/admin/v2/${pathOf(topic)}/subscription/${name}`),
-    async publish(topic: string, fields = {}) {
+    publish: async (topic: string, fields = {}) => {
       const producer = await world.connect(`/ws/v2/producer/${pathOf(topic)}`);
       expect(await producer.request({ payload: 'aGk=', ...fields })).toMatchObject({ result: 'ok' });
       producer.close();
       await world.settle();
     },
     /** What the alarms would see of one run, in whole minutes. */
-    async measure() {
+    measure: async () => {
       world.metrics.length = 0;
       await world.tick('monitor');
       await world.settle();

@@ -75,7 +75,7 @@ export async function deploy(
     handlers(_env, runtime) {
       standIns = runtime.requestHandlers;
       return {
-        authorizer: call(wiring.authorizer),
+        authorizer: call(() => wiring.authorizer()),
         socket: call((event) => wiring.socket(event.requestContext.routeKey)),
         http: call(wiring.http),
         timer: call(wiring.timer),
