@@ -7,7 +7,9 @@ Date.now = () => realNow() + skippedMs;
 
 const handler = (await import(workerData.file))[workerData.name];
 
-parentPort.on('message', async ({ id, event, timeoutMs, skipped }) => {
+parentPort.on('message', (invocation) => void invoke(invocation));
+
+async function invoke({ id, event, timeoutMs, skipped }) {
   skippedMs = skipped;
   const endMs = realNow() + timeoutMs;
   const context = { awsRequestId: id, getRemainingTimeInMillis: () => endMs - realNow() };
@@ -21,4 +23,4 @@ parentPort.on('message', async ({ id, event, timeoutMs, skipped }) => {
     console.error(JSON.stringify({ invokeError: error?.stack ?? error }));
     parentPort.postMessage({ id, error: error?.message ?? String(error) });
   }
-});
+}
