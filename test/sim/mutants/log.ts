@@ -111,7 +111,7 @@ export const LOG_MUTANTS: readonly Mutant[] = [
   },
   {
     name: 'seek-without-bump',
-    rule: 'So does a seek',
+    rule: 'A seek bumps the config version after it stores its pin',
     patches: [
       [
         'shared/subscriptions/manage.ts',
