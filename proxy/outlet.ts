@@ -10,8 +10,8 @@ const MIN_WINDOW = 16;
 const FIRST_WINDOW = 250;
 const MAX_WINDOW = 5_000;
 
-/** Payloads too large for a frame are fetched this many at a time. */
-const FETCH_AHEAD = 3;
+/** Payloads too large for a frame, as most full batches are, are fetched this many at a time. */
+const FETCH_AHEAD = 8;
 
 /** What a waiting delivery costs beyond its bytes, roughly. */
 const OVERHEAD_BYTES = 256;
