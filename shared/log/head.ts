@@ -149,6 +149,7 @@ export function parseHead(item: Item): Head {
       latestMs: counter('sealedTimeMs'),
     },
     trimmedTimeMs: counter('trimmedTimeMs'),
+    skippedMessages: item.skippedMessages as number | undefined,
     compaction:
       typeof manifestKey === 'string'
         ? { generation: counter('generation'), manifestKey, horizonSlot: counter('horizonSlot') }

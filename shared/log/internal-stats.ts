@@ -82,5 +82,6 @@ export async function internalStats(
     nextSlot: head.nextSlot,
     compactedSlot: head.compaction?.horizonSlot,
     damagedSegments: storage.damagedSegments,
+    damagedMessagesSkipped: storage.damagedMessagesSkipped,
   };
 }

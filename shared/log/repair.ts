@@ -20,6 +20,8 @@ export interface Fault {
   /** The slots to be lost, at most. */
   readonly fromSlot: number;
   readonly toSlot: number;
+  /** The messages to be lost, at most. 0 for compacted data, which is a copy. */
+  readonly messages: number;
   skip(): Promise<unknown>;
 }
 
@@ -87,6 +89,7 @@ async function diagnoseSlot(
     damage,
     fromSlot: slot,
     toSlot: slot + 1,
+    messages: entry?.indexCount ?? 0,
     skip: () => broker.table.update(slotKey(partition, slot), { set }),
   };
 }
@@ -121,6 +124,7 @@ async function diagnoseSegment(
       damage: segment,
       fromSlot: slot,
       toSlot: end.slot,
+      messages: end.index - start.index,
       skip: () => broker.table.put(filler, ABSENT),
     };
   }
@@ -128,7 +132,9 @@ async function diagnoseSegment(
   if (found === undefined) return undefined;
   const addToSet = { skipped: found.numbers.map(String) };
   const skip = () => broker.table.update(segmentKey(partition, segment.start.slot), { addToSet }, EXISTS);
-  return { damage: found.damage, ...spanOf(segment, found.numbers), skip };
+  const indexAt = (number: number): number => Math.max(head.start.index, blockStart(segment, number).index);
+  const messages = found.numbers.reduce((sum, number) => sum + indexAt(number + 1) - indexAt(number), 0);
+  return { damage: found.damage, ...spanOf(segment, found.numbers), messages, skip };
 }
 
 async function diagnoseCompacted(
@@ -146,7 +152,9 @@ async function diagnoseCompacted(
   const manifest = await orDamage(fetchManifest(broker, manifestKey));
   if (manifest instanceof Damage) {
     const skip = replaceWith({ segments: [], horizonBytes: head.start.bytes });
-    return name === manifestKey ? { damage: manifest, fromSlot: 0, toSlot: horizonSlot, skip } : undefined;
+    return name === manifestKey
+      ? { damage: manifest, fromSlot: 0, toSlot: horizonSlot, messages: 0, skip }
+      : undefined;
   }
   const segment = [...manifest.segments, manifest.merging?.segment].find((each) => each?.key === name);
   const found = segment && (await checkSegment(broker, segment));
@@ -158,7 +166,7 @@ async function diagnoseCompacted(
     // A chunk under way is still in the log, and is simply gathered again.
     merging: segment === manifest.merging?.segment ? undefined : manifest.merging,
   });
-  return { damage: found.damage, ...spanOf(segment, found.numbers), skip };
+  return { damage: found.damage, ...spanOf(segment, found.numbers), messages: 0, skip };
 }
 
 function spanOf(segment: Segment, numbers: readonly number[]): { fromSlot: number; toSlot: number } {

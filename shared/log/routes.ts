@@ -21,7 +21,7 @@ import { fullName, quote } from '../wire/names.ts';
 import { horizonOf } from './compact.ts';
 import { cutBySize } from './cuts.ts';
 import { clearDamage } from './damage.ts';
-import { requestUpkeep, requireHead } from './head.ts';
+import { requestUpkeep, requireHead, updateHead } from './head.ts';
 import { internalStats } from './internal-stats.ts';
 import { OBJECT_KINDS, objectPrefix } from './keys.ts';
 import { idOf, partitionsOf } from './partitions.ts';
@@ -165,18 +165,20 @@ async function skipDamaged(broker: Broker, { topic, partition, head }: Target, c
   if (fault === undefined)
     throw new BrokerError('PreconditionFailed', `${name} is not damaged, so nothing was skipped.`);
   await fault.skip();
-  const { fromSlot, toSlot } = fault;
+  const { fromSlot, toSlot, messages } = fault;
+  await updateHead(broker, partition, { add: { skippedMessages: messages } });
   broker.log.warn('Skipped damaged data', {
     segment: name,
     fromSlot,
     toSlot,
+    messages,
     role: call.principal.role,
     ...partition,
   });
   await clearDamage(broker, partition, name);
   await requestUpkeep(broker, partition);
   await wakeSubscriptions(broker, topic);
-  return json({ name, fromSlot, toSlot });
+  return json({ name, fromSlot, toSlot, messages });
 }
 
 function parseProgress(text: string | undefined): Progress | undefined {

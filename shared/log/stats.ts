@@ -7,6 +7,8 @@ export interface StorageStats {
   readonly storageBytes: number;
   readonly offloadedBytes: number;
   readonly damagedSegments: string[];
+  /** Given up by operators. */
+  readonly damagedMessagesSkipped: number;
 }
 
 export async function storageStats(broker: Broker, partition: Partition, head: Head): Promise<StorageStats> {
@@ -14,5 +16,6 @@ export async function storageStats(broker: Broker, partition: Partition, head: H
     storageBytes: head.totalBytes - head.start.bytes,
     offloadedBytes: Math.max(0, head.sealed.bytes - head.start.bytes),
     damagedSegments: await listDamage(broker, partition),
+    damagedMessagesSkipped: head.skippedMessages ?? 0,
   };
 }

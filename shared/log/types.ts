@@ -21,6 +21,8 @@ export interface Head {
   readonly sealed: Boundary;
   /** The latest publish time of any trimmed message, or 0. */
   readonly trimmedTimeMs: number;
+  /** How many messages operators have given up as damaged, if any. */
+  readonly skippedMessages?: number;
   /** Set once the partition has been compacted. */
   readonly compaction?: Compaction;
 }

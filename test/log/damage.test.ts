@@ -42,7 +42,8 @@ test.each(['missing', 'flipped', 'cut short', 'unlisted'])(
     );
     expect(await log.verify()).toMatchObject([{ name }]);
 
-    expect((await skip(log, name)).json).toEqual({ name, fromSlot: 1, toSlot: 2 });
+    expect((await skip(log, name)).json).toEqual({ name, fromSlot: 1, toSlot: 2, messages: 1 });
+    expect((await log.admin('GET', 'internalStats')).damagedMessagesSkipped).toBe(1);
     expect((await consumer.take(2, 2 * MINUTE)).map(textOf)).toEqual(['a', 'c']);
     expect([await log.verify(), await listed(log)]).toEqual([[], []]);
   },
