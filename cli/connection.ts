@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Option, type Command } from 'commander';
 import { Admin } from '../client/admin.ts';
+import { Endpoint } from '../client/endpoint.ts';
 import { fileError, UsageError } from './errors.ts';
 
 export const DEFAULT_URL = 'http://127.0.0.1:8080';
@@ -54,11 +55,21 @@ export function connectionOf(command: Command): Connection {
   }
   const url = given(command, 'url', 'admin-url') ?? (env.GEMINGA_URL || DEFAULT_URL);
   const token = given(command, 'token', 'auth-params') ?? (env.GEMINGA_TOKEN || undefined);
-  return {
+  const connection = {
     url: /^(localhost|127\.0\.0\.1):\d+\/?$/.test(url) ? `http://${url}` : url,
     socketUrl: given(command, 'socket-url') ?? (env.GEMINGA_SOCKET_URL || undefined),
     token: token?.startsWith('file:') ? tokenFile(token) : token?.replace(/^token:/, ''),
   };
+  try {
+    // Only to check the addresses: it connects to nothing.
+    void new Endpoint(connection);
+  } catch (error) {
+    throw new UsageError(
+      (error as Error).message,
+      'Check --url and --socket-url, or GEMINGA_URL and GEMINGA_SOCKET_URL.',
+    );
+  }
+  return connection;
 }
 
 export function adminOf(command: Command): Admin {

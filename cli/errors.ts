@@ -34,6 +34,31 @@ const HINTS: Readonly<Record<string, string>> = {
   SubscriptionNotFound: '`geminga topics subscriptions TOPIC` shows the subscriptions there are.',
 };
 
+/** Where one code has several causes, the first of these that fits the message comes before the code's hint. */
+const CAUSES: readonly (readonly [code: string, message: RegExp, hint: string])[] = [
+  [
+    'ConnectionFailed',
+    /wrong.version.number/i,
+    'That address does not speak TLS. Start it with http:// for a local broker.',
+  ],
+  [
+    'NotAuthorized',
+    /^Forbidden$/,
+    "The gateway refused it before the broker saw it. Check --url, and that --socket-url ends in the API's stage.",
+  ],
+  [
+    'NotAuthorized',
+    /needs to be /,
+    "No grant allows this. Use such a role's token, with --token or GEMINGA_TOKEN.",
+  ],
+  ['NotFound', /no route "\/.+\/admin\/v2\//, "Give --url the broker's address alone, with no path."],
+  ['TopicNotFound', /^Namespace /, '`geminga namespaces list TENANT` shows the namespaces there are.'],
+];
+
+function hintOf({ code, message }: GemingaError | BrokerError): string | undefined {
+  return CAUSES.find((cause) => cause[0] === code && cause[1].test(message))?.[2] ?? HINTS[code];
+}
+
 const FILE_FAULTS: Readonly<Record<string, string>> = {
   ENOENT: 'no such file or folder',
   EACCES: 'permission denied',
@@ -52,11 +77,12 @@ export function fileError(verb: string, path: string, cause: unknown): CliError 
 export function reportError(error: unknown): number {
   printNote(`geminga: ${error instanceof Error ? error.message : String(error)}`);
   const coded = error instanceof GemingaError || error instanceof BrokerError;
-  const hint = error instanceof CliError ? error.hint : coded ? HINTS[error.code] : undefined;
+  const hint = error instanceof CliError ? error.hint : coded ? hintOf(error) : undefined;
   if (hint) printNote(hint);
   if (process.env.GEMINGA_DEBUG) console.error(error);
   else if (error instanceof TypeError || error instanceof RangeError) {
     printNote('This looks like a bug. Run it again with GEMINGA_DEBUG=1 to see where it happened.');
   }
-  return error instanceof CliError ? error.exitCode : EXIT.failed;
+  if (error instanceof CliError) return error.exitCode;
+  return coded && error.code === 'InvalidName' ? EXIT.usage : EXIT.failed;
 }

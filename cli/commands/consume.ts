@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import { withConnection } from '../connection.ts';
 import type { ConsumeFlags, ReadFlags } from '../messaging/consume.ts';
+import { CONSUME_FLAGS, withPulsarFlags } from '../messaging/pulsar-flags.ts';
 import { withExamples } from '../output.ts';
 import { countBetween, oneOf, parseCount, parseMoment, parseRate, parseWait } from '../units.ts';
 import { withSubscriptionOptions } from './subscription-options.ts';
@@ -13,7 +14,7 @@ const wordOrTime =
     words.find((word) => word === text.trim().toLowerCase()) ?? new Date(parseMoment(text));
 
 function withPrinting(command: Command): Command {
-  return withConnection(command)
+  return withPulsarFlags(withConnection(command), CONSUME_FLAGS)
     .option('-r, --rate <per-second>', 'print no faster than this', parseRate)
     .option('-q, --queue-size <count>', 'how many messages are fetched ahead', countBetween(0, 10_000))
     .option('--idle-timeout <duration>', 'stop when nothing has come for this long', parseWait)
@@ -23,6 +24,11 @@ function withPrinting(command: Command): Command {
       'text, raw (one payload a line) or json (one a line)',
       oneOf('text', 'raw', 'json'),
       'text',
+    )
+    .option(
+      '--schema-type <type>',
+      'bytes never decodes a payload by its schema; auto_consume does, even for raw in a pipe (also -st)',
+      oneOf('bytes', 'auto_consume'),
     )
     .option('--hex', 'print payloads in hexadecimal')
     .addOption(new Option('--hide-content', 'leave the payloads out').conflicts('hex'));

@@ -1,6 +1,7 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { withConnection } from '../connection.ts';
 import type { ProduceFlags } from '../messaging/produce.ts';
+import { PRODUCE_FLAGS, withPulsarFlags } from '../messaging/pulsar-flags.ts';
 import { withExamples } from '../output.ts';
 import { countBetween, oneOf, parseDuration, parseList, parseMoment, parseRate } from '../units.ts';
 
@@ -30,7 +31,7 @@ export function register(program: Command): void {
     .summary('publish messages')
     .argument('<topic>', 'topic, tenant/namespace/topic or persistent://tenant/namespace/topic')
     .option('-m, --messages <text>', 'a message, or several split by the separator; may be repeated', collect)
-    .option('-s, --separator <text>', "what splits -m; '' turns splitting off, as JSON needs", ',')
+    .option('-s, --separator <text>', "what splits -m; '' is nothing (default: a comma, unless it is JSON)")
     .option('-f, --files <paths>', 'files to send, each as one message', parseList)
     .addOption(
       new Option('--lines <file>', 'send each line as a message; - is standard input').conflicts(listed),
@@ -55,15 +56,16 @@ export function register(program: Command): void {
         .argParser(parseDueTime)
         .conflicts('deliverAfter'),
     )
-    .option('--disable-replication', 'keep the messages in this cluster')
+    .option('--disable-replication', 'keep the messages in this cluster (also -dr)')
+    .option('--disable-batching', 'wait for each receipt before sending the next message (also -db)')
     .option('--producer-name <name>', 'the name in stats and on the messages')
     .action(async (topic: string, flags: ProduceFlags, self: Command) => {
       await (await import('../messaging/produce.ts')).produce(topic, flags, self);
     });
   withExamples(
-    withConnection(command),
+    withPulsarFlags(withConnection(command), PRODUCE_FLAGS),
     'produce tasks -m Task-1 -m Task-2',
-    `produce orders -k customer-7 -p source=web -s '' -m '{"id":1,"total":20}'`,
+    `produce orders -k customer-7 -p source=web -m '{"id":1,"total":20}'`,
     'produce logs --lines access.log',
     'read orders --until now --output json | geminga produce orders-copy --input json',
   );

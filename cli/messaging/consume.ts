@@ -43,7 +43,7 @@ export async function consume(topics: string[], flags: ConsumeFlags, command: Co
     return follow(
       target.topic,
       { ...flags, numMessages },
-      { start, name: subscription, verb: 'consumed' },
+      { start, name: flags.consumerName ?? subscription, verb: 'consumed' },
       command,
     );
   }

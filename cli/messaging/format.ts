@@ -5,6 +5,7 @@ import { toJsonLine } from './json-lines.ts';
 
 export interface FormatFlags {
   readonly output: 'text' | 'raw' | 'json';
+  readonly schemaType?: 'bytes' | 'auto_consume';
   readonly hex?: boolean;
   readonly hideContent?: boolean;
 }
@@ -13,13 +14,13 @@ const NEWLINE = Buffer.from('\n');
 
 /** Gives a function from a message to the bytes that are printed for it. */
 export function formatter(admin: Admin, flags: FormatFlags): (message: Message) => Promise<Buffer> {
-  const { output, hex, hideContent } = flags;
+  const { output, hex, hideContent, schemaType } = flags;
   const bytesAsTheyAre = output === 'raw' && !hex && !process.stdout.isTTY;
+  const decodes = !hex && !hideContent && (schemaType ? schemaType === 'auto_consume' : !bytesAsTheyAre);
   const readValue = valueReader(admin);
   return async (message) => {
-    if (bytesAsTheyAre) return Buffer.concat([message.payload, NEWLINE]);
-    const valueJson =
-      hex || hideContent || message.schemaVersion === undefined ? undefined : await readValue(message);
+    const valueJson = decodes && message.schemaVersion !== undefined ? await readValue(message) : undefined;
+    if (bytesAsTheyAre && valueJson === undefined) return Buffer.concat([message.payload, NEWLINE]);
     if (output === 'json') return Buffer.from(`${toJsonLine(message, { hideContent, valueJson })}\n`);
     const content = hex
       ? Buffer.from(message.payload).toString('hex')

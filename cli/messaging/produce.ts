@@ -10,11 +10,12 @@ import { printNote, printText } from '../output.ts';
 import { formatCount, formatSize } from '../units.ts';
 import { fromJsonLine } from './json-lines.ts';
 import { linesOf } from './lines.ts';
+import { splitMessages } from './split.ts';
 import { messagesText, pacer, summary, withClient } from './session.ts';
 
 export interface ProduceFlags {
   readonly messages?: string[];
-  readonly separator: string;
+  readonly separator?: string;
   readonly files?: string[];
   readonly lines?: string;
   readonly input?: 'raw' | 'json';
@@ -26,6 +27,7 @@ export interface ProduceFlags {
   readonly deliverAfter?: number;
   readonly deliverAt?: number;
   readonly disableReplication?: boolean;
+  readonly disableBatching?: boolean;
   readonly producerName?: string;
 }
 
@@ -51,6 +53,13 @@ export async function produce(topic: string, flags: ProduceFlags, command: Comma
       'Give -m TEXT, -f FILE or --lines FILE, or pipe lines in.',
     );
   }
+  if (flags.separator !== undefined && flags.messages === undefined) {
+    throw new UsageError(
+      '-s splits only the text of -m.',
+      'Lines end at a newline, and files are sent whole.',
+    );
+  }
+  if (flags.files?.length === 0) throw new UsageError('-f names no file.');
   const path = flags.lines === '-' ? undefined : flags.lines;
   if (path !== undefined) await checkReadable(path);
   const payloads = listed ? await payloadsOf(flags) : [];
@@ -93,9 +102,10 @@ async function sendAll(
       if (halt.aborted) break;
       const properties = options?.properties &&
         common.properties && { ...common.properties, ...options.properties };
-      producer
+      const sent = producer
         .send(payload, options ? { ...common, ...options, ...(properties && { properties }) } : common)
         .then(count, (error: unknown) => failed.abort(atLine(line, error)));
+      if (flags.disableBatching) await sent;
       // This also lets a refusal be heard before the next message goes out.
       await producer.ready();
     }
@@ -143,9 +153,7 @@ async function payloadsOf({
   separator,
   files = [],
 }: ProduceFlags): Promise<(string | Buffer)[]> {
-  const payloads: (string | Buffer)[] = messages.flatMap((text) =>
-    separator ? text.split(separator) : [text],
-  );
+  const payloads: (string | Buffer)[] = messages.flatMap((text) => splitMessages(text, separator));
   for (const path of files) {
     await checkReadable(path);
     // One byte past the limit is enough to know, whatever the file is.

@@ -44,6 +44,19 @@ describe.concurrent('produce, consume and read', () => {
     expect(stderr).toBe('4 messages successfully consumed\n');
   });
 
+  test('do not misread a flag of several letters, or cut JSON at its commas', async ({
+    url,
+    topic,
+    expect,
+  }) => {
+    const env = { GEMINGA_URL: url };
+    await runCli(['produce', topic, '-db', '-dr', '-m', '{"a":1,"b":2}', '-m', '-dr,,c,'], { env });
+    const flags = [...EARLIEST, '-st', 'auto_consume', '-n', '4', '--output', 'raw'];
+    expect((await runCli(['consume', topic, ...flags], { env })).stdout).toBe('{"a":1,"b":2}\n-dr\n\nc\n');
+    const { stdout } = await runCli(['topics', 'stats', topic], { env });
+    expect(JSON.parse(stdout)).toMatchObject({ msgInCounter: 4, subscriptions: { s: { msgBacklog: 0 } } });
+  });
+
   test('copy a topic through JSON, binary and large payloads too', async ({ url, client, topic, expect }) => {
     const producer = await client.producer({ topic });
     const properties = JSON.parse('{"__proto__":"a","constructor":"b"}');
@@ -181,9 +194,13 @@ describe.concurrent('produce, consume and read', () => {
   test.for([
     [['prodce'], 2, 'Did you mean produce?'],
     [['consume', 't', '-s', 's', '-t', 'Fanout'], 2, 'Expected one of Exclusive'],
-    [['produce', 'a/b', '-m', 'x'], 1, 'Invalid topic name'],
+    [['produce', 'a/b', '-m', 'x'], 2, 'Invalid topic name'],
+    [['produce', 't', '-m', 'x', '--url', 'broker'], 2, 'url must start with'],
+    [['produce', 't', '-f', ''], 2, '-f names no file'],
+    [['produce', 't', '-s', ';'], 2, '-s splits only'],
+    [['consume', 't', '-s', 's', '-stp', '5'], 2, '-stp (--start-timestamp) is not supported'],
     [['produce', 't', '--lines', 'no-such\x1b.txt'], 1, 'Cannot read no-such\\u001b.txt: no such file'],
-    [['read', 'no/such/topic'], 1, 'no/such'],
+    [['read', 'no/such/topic'], 1, 'no/such does not exist\n`geminga namespaces list'],
   ] as const)('%j fails with its cause', async ([args, code, text], { url, expect }) => {
     const result = await runCli(args, { env: { GEMINGA_URL: url } });
     expect(result).toMatchObject({ code, stdout: '', stderr: expect.stringContaining(text) });
