@@ -43,7 +43,7 @@ function readCluster(broker: Broker, call: Call): ClusterRecord {
     throw invalid('A cluster needs an http:// or https:// address, since replication calls its HTTP API');
   }
   const token = data.authenticationParameters?.trim().replace(/^token:/, '');
-  if (token && !/^[\w-]+\.[\w-]+\.[\w-]+$/.test(token)) {
+  if (token && !/^[\w.~+/=-]+$/.test(token)) {
     throw invalid('authenticationParameters must be "token:" and then a JWT. The broker reads no files.');
   }
   return { addresses, token };

@@ -43,6 +43,7 @@ function topicStats(figures: TopicFigures, partitions: readonly PartitionFigures
     offloadedStorageSize: sum(partitions, ({ offloadedBytes }) => offloadedBytes),
     oldestBacklogMessageAgeSeconds: backlogAgeSeconds(durable, figures.atMs),
     damagedSegments: partitions.flatMap(({ damagedSegments }) => damagedSegments),
+    damagedMessagesSkipped: sum(partitions, ({ damagedMessagesSkipped }) => damagedMessagesSkipped),
     terminated: partitions.every(({ head }) => head.terminated),
     publishers: producersOn(figures, numbers).map((producer, producerId) => ({
       producerId,

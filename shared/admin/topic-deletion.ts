@@ -8,6 +8,7 @@ import type { Topic } from '../catalog/types.ts';
 import { all, mapAll } from '../concurrency.ts';
 import { purgeTopic } from '../log/purge.ts';
 import { dropProducers, listProducers } from '../producers/registry.ts';
+import { replicationStats } from '../replication/stats.ts';
 import { dropSchemas } from '../schemas/store.ts';
 import { dropSubscriptions } from '../subscriptions/manage.ts';
 import { listSubscriptions } from '../subscriptions/store.ts';
@@ -16,7 +17,7 @@ import { fullName, type TopicName } from '../wire/names.ts';
 import { invalid } from './input.ts';
 import { unless } from './unless.ts';
 
-/** Without `force`, it refuses while any client is connected. */
+/** Without `force`, it refuses while any client is connected, or another cluster lacks some of its messages. */
 export async function deleteTopic(broker: Broker, topic: Topic, force: boolean): Promise<void> {
   if (!force) await refuseIfInUse(broker, topic);
   const marking = changeTopic(broker, topic, (current) => ({ ...current, state: 'deleting' }));
@@ -85,6 +86,12 @@ async function refuseIfInUse(broker: Broker, topic: Topic): Promise<void> {
   if (connected) {
     throw invalid(
       `Topic ${fullName(topic.name)} has producers or consumers connected. Close them, or delete it with force=true.`,
+    );
+  }
+  const behind = (await replicationStats(broker, topic)).find(({ backlog }) => backlog > 0);
+  if (behind !== undefined) {
+    throw invalid(
+      `Topic ${fullName(topic.name)} has messages not yet copied to cluster ${behind.cluster}. Wait, or delete it with force=true.`,
     );
   }
 }

@@ -75,6 +75,24 @@ test('an origin whose table was restored stops with the reason, and goes on afte
   expect(reader.frames.map(({ payload }) => atob(payload))).toEqual(['kept', 'lost with the table', 'new']);
 });
 
+test('a topic is not deleted without force while another cluster lacks its messages', async () => {
+  const { a, b, link, wait } = await clusters();
+  await link();
+  b.world.reachable = false;
+  const producer = await a.producer();
+  await producer.request({ payload: b64('order') });
+  producer.close();
+  await wait();
+  const refused = await a.world.http('DELETE', `/admin/v2/${path()}`);
+  expect([refused.status, refused.json.reason]).toEqual([
+    412,
+    expect.stringContaining('not yet copied to cluster b'),
+  ]);
+  b.world.reachable = true;
+  await wait(60_000);
+  await a.admin('DELETE', `/admin/v2/${path()}`);
+});
+
 describe('what is replicated', () => {
   test('a message arrives intact, marked with its origin, and is due when it was', async () => {
     const { a, b, link, wait } = await clusters();
