@@ -5,7 +5,7 @@ import type { Counters, Traffic } from './types.ts';
 export const Flag = {
   /** It has gone out at least once, so an ack for it can be genuine. */
   Sent: 1,
-  /** It was published with a delay, or nacked, so it does not keep its place in index order. */
+  /** It was published with a delay, or nacked by an earlier consumer, so it does not keep its place in index order. */
   Delayed: 2,
   /** Its consumer died holding it. */
   Suspect: 4,
@@ -37,7 +37,7 @@ export interface Row {
   flags: number;
   /** Its place in an official client's batch. */
   batchOffset: number;
-  /** Dead: its place in `deadLetterTopics`. Parking: its page. With a sink: its batch. Negative: the seat it is kept for. Else, when it went out. */
+  /** Dead: its place in `deadLetterTopics`. Parking: its page. With a sink: its batch. Negative: the seat it is kept for, or that nacked it. Else, when it went out. */
   tag: number;
 }
 

@@ -127,6 +127,17 @@ test('a cumulative ack covers what was delivered before it, and not a delayed me
   expect(texts(await drain(await consume()))).toEqual(['late', 'c']);
 });
 
+test('a cumulative ack covers a message that its own sender nacked', async () => {
+  const { consume, publishAll, drain } = await setUp();
+  const consumer = await consume('negativeAckRedeliveryDelay=1000');
+  await publishAll(['a', 'b']);
+  const [a, b] = await consumer.take(2);
+  nack(consumer, a);
+  await drain(consumer, 100);
+  consumer.send({ type: 'cumulativeAcknowledge', messageId: b.messageId });
+  expect(await drain(consumer, 2000)).toEqual([]);
+});
+
 test("another topic's id, or a made-up one, is refused and acknowledges nothing", async () => {
   const { consume, publish, world, stats } = await setUp();
   const elsewhere = await world.connect(`/ws/v2/producer/${TOPIC}2`);

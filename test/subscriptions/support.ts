@@ -36,13 +36,13 @@ export async function setUp({ partitions = 0, ...options } = {}) {
     world,
     admin,
     publish,
-    async publishAll(payloads, more = (_at) => ({})) {
+    publishAll: async (payloads, more = (_at) => ({})) => {
       const ids: string[] = [];
       for (const [at, payload] of payloads.entries()) ids.push(await publish(payload, more(at)));
       return ids;
     },
     /** Many messages to partition 0, in batches over HTTP. */
-    async publishMany(count, more = (_at) => ({})) {
+    publishMany: async (count, more = (_at) => ({})) => {
       for (let from = 0; from < count; from += 1000) {
         const batch = Array.from({ length: Math.min(1000, count - from) }, (_, at) => ({
           payload: Buffer.from(`m${from + at}`),
@@ -61,16 +61,16 @@ export async function setUp({ partitions = 0, ...options } = {}) {
     consume: (query = '', subscription = 's', topic = TOPIC) =>
       world.connect(`/ws/v2/consumer/${topic}/${subscription}?subscriptionInitialPosition=Earliest&${query}`),
     /** What has come after that much time. */
-    async drain(socket, ms = 500) {
+    drain: async (socket, ms = 500) => {
       await world.advance(ms);
       return socket.frames.splice(0);
     },
-    async stats(subscription = 's') {
+    stats: async (subscription = 's') => {
       return (await admin('GET', `${TOPIC}/${partitions ? 'partitioned-stats' : 'stats'}`)).subscriptions[
         subscription
       ];
     },
-    async explain(subscription = 's') {
+    explain: async (subscription = 's') => {
       return (await world.http('GET', `/geminga/v1/${TOPIC}/subscription/${subscription}/explain`)).text;
     },
   };

@@ -25,7 +25,12 @@ export function candidates(draft: Draft): Consumer[] {
 export function recallFromStandbys(draft: Draft): void {
   if (!isSingleActive(draft)) return;
   const active = candidates(draft)[0]?.seat.number;
-  for (const row of draft.state.rows) if (row.owner !== 0 && row.owner !== active) takeBack(row);
+  for (const row of draft.state.rows) {
+    if (row.owner !== 0 && row.owner !== active) takeBack(row);
+    // The new one has not seen what the last one nacked, so its cumulative acks must not cover that.
+    const nacked = row.owner === 0 && row.dueMs > 0 && has(row, Flag.Sent) && !has(row, Flag.Dead);
+    if (nacked && -row.tag !== active) [row.flags, row.tag] = [row.flags | Flag.Delayed, 0];
+  }
 }
 
 /** Gives ready rows to consumers, in index order. It may run twice in a round. */

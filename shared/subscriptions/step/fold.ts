@@ -1,6 +1,7 @@
 import type { Command, Identified } from '../commands.ts';
 import { findRow, Flag, has, rowsIn, type CursorState, type Row, type Seat } from '../state.ts';
 import type { Member } from '../types.ts';
+import { isSingleActive } from './assign.ts';
 import { consumerById, countFailure, removeRows, setTrouble, takeBack, type Draft } from './draft.ts';
 import { dropParked } from './parking.ts';
 
@@ -132,13 +133,13 @@ function named(
 }
 
 /**
- * What a cumulative ack takes: only what its sender had been given by then. A delayed or nacked message
- * goes out after later ones, so it is covered only if it last went out before the one named.
+ * What a cumulative ack takes: only what its sender had been given by then. A message that was delayed, or
+ * nacked by another consumer, goes out after later ones, so it is covered only if it went out before the one named.
  */
 function coveredBy(rows: readonly Row[], index: number): Row[] {
   const last = findRow(rows, index);
   const wentBefore = (row: Row): boolean =>
-    last !== undefined && row.tag <= last.tag && (row.owner !== 0 || row.dueMs === 0);
+    last !== undefined && row.tag <= last.tag && (row.owner !== 0 || row.dueMs === 0 || row.tag < 0);
   return rows.filter(
     (row) =>
       row === last ||
@@ -162,7 +163,8 @@ function nack(draft: Draft, row: Row, by: string, departed: readonly Seat[], del
   const seat = consumer?.seat ?? departed.find(({ id }) => id === by);
   if (seat === undefined || row.owner !== seat.number) return;
   const member = consumer?.member ?? context.subscription.departures.find(({ id }) => id === by);
-  row.flags = (row.flags & ~Flag.Suspect) | Flag.Delayed;
+  row.flags &= ~Flag.Suspect;
+  if (isSingleActive(draft)) row.tag = -seat.number;
   const waitMs = delayMs ?? (member === undefined ? 0 : nackDelayMs(member, row.redeliveries));
   countFailure(state, row, member?.deadLetter, waitMs > 0 ? context.nowMs + waitMs : 0);
 }
