@@ -17,10 +17,10 @@ import * as limits from './limits.ts';
 import { giveBack, settle, type Settlement } from './settle.ts';
 import type { Errand } from './sink.ts';
 import { FUNCTION_SINK } from './target.ts';
-import { claimBatch, sceneOf, type Claim, type Scene } from './turns.ts';
+import { claimBatch, hasTimeForCall, sceneOf, type Claim, type Scene } from './turns.ts';
 import { judge, type Verdict } from './verdict.ts';
 
-type Ending = Pick<Settlement, 'commands' | 'refusals'>;
+type Ending = Pick<Settlement, 'commands' | 'refusals' | 'holdsTurn'>;
 
 /**
  * `waiting` lasts as long as the courier, and is only for the call. Deletions count on nothing that touches
@@ -40,6 +40,9 @@ export async function runErrand(waiting: Broker, openBrief: () => Broker, errand
     ...ending,
   });
   const end = (ending: Ending): Promise<void> => settleSurely(openBrief, settlementOf(ending));
+  const sendAnew = (): Promise<void> =>
+    end({ commands: giveBack(claim.batch, claim.rows, { blame: 'none' }), holdsTurn: true });
+  if (claim.stale) return sendAnew();
 
   let loaded: Omit<GemingaEvent, 'deadline'>;
   try {
@@ -49,9 +52,7 @@ export async function runErrand(waiting: Broker, openBrief: () => Broker, errand
   }
   const startMs = waiting.clock.now();
   const longestMs = limits.COLD_START_MS + target.timeoutMs;
-  // The ack timeout must not send the batch again while the function has it.
-  if (loaded.Records.length === 0 || claim.rows[0]!.dueMs < startMs + longestMs + limits.SETTLE_MS)
-    return end({ commands: giveBack(claim.batch, claim.rows, { blame: 'none' }) });
+  if (loaded.Records.length === 0 || !hasTimeForCall(claim.rows, target, startMs)) return sendAnew();
 
   const waitMs = Math.min(longestMs, remainingMs(waiting) - limits.COURIER_RESERVE_MS);
   const event: GemingaEvent = { ...loaded, deadline: formatTime(Math.floor(startMs + waitMs)) };

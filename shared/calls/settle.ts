@@ -21,6 +21,8 @@ export interface Settlement extends Job {
   readonly turn: Turn;
   readonly commands: readonly Command[];
   readonly refusals?: number;
+  /** The turn lasts until the cursor has run, so that its partition has a batch when the line next moves. */
+  readonly holdsTurn?: boolean;
 }
 
 export function giveBack(
@@ -42,13 +44,16 @@ export function giveBack(
 
 /** Rings the answer, and only then ends the turn. Safe to repeat. */
 export async function settle(broker: Broker, settlement: Settlement): Promise<void> {
-  const { cursor, turn, commands, refusals } = settlement;
+  const { cursor, turn, commands, refusals, holdsTurn } = settlement;
+  const finish = async (stored: boolean): Promise<void> => {
+    // Until the answer is in the inbox, the turn is all that keeps another courier from the batch.
+    if (!stored) return broker.queue.send(settlement, 1_000);
+    await wakeLine(broker, settlement, await endTurn(broker, cursor, turn, refusals));
+  };
+  let rung = false;
   await signal(broker, cursor, commands, {
     dispatch: remainingMs(broker) > broker.settings.timing.leaseMs ? 'here' : 'queue',
-    async onRung(stored) {
-      // Until the answer is in the inbox, the turn is all that keeps another courier from the batch.
-      if (!stored) return broker.queue.send(settlement, 1_000);
-      await wakeLine(broker, settlement, await endTurn(broker, cursor, turn, refusals));
-    },
+    onRung: holdsTurn ? async (stored) => void (rung = stored) : finish,
   });
+  if (holdsTurn) await finish(rung);
 }

@@ -25,7 +25,7 @@ const whole = (min: number, max: number): v.GenericSchema<number> =>
 /** The defaults of CDK and of `geminga dev` alike. */
 export const FUNCTION_OPTIONS = {
   type: v.optional(v.picklist(FUNCTION_TYPES), 'Shared'),
-  startAt: v.optional(v.picklist(['earliest', 'latest']), 'latest'),
+  start: v.optional(v.picklist(['earliest', 'latest']), 'latest'),
   batchSize: v.optional(whole(1, MAX_CALL_MESSAGES), 10),
   maxConcurrency: v.optional(whole(1, MAX_CONCURRENT_CALLS), 10),
   timeoutMs: whole(1_000, MAX_FUNCTION_MS),

@@ -13,12 +13,14 @@ import type { Member, Subscription } from '../subscriptions/types.ts';
 import { viewCursor } from '../subscriptions/view.ts';
 import { endTurn, joinLine, leaveLine, mayGo, nextInLine, readGate, takeTurn, turnName } from './gate.ts';
 import type { Gate, Turn } from './gate.ts';
-import { COLD_START_MS } from './limits.ts';
+import { COLD_START_MS, SETTLE_MS } from './limits.ts';
 import type { BatchRef, Errand } from './sink.ts';
 import { functionMemberOf, targetOf, type FunctionTarget } from './target.ts';
 
 // Each lost race is another courier's win. After this many, the batch is left in line.
 const MAX_TRIES = 8;
+// Ample to read a batch's messages.
+const LOAD_MS = 5_000;
 
 /** What an errand is about, as it stands now. */
 export interface Scene {
@@ -35,6 +37,8 @@ export interface Claim {
   readonly batch: BatchRef;
   readonly rows: readonly Row[];
   readonly refusals: number;
+  /** It has waited too long to be called, and must be sent anew. Its partition has kept its place in line. */
+  readonly stale: boolean;
 }
 
 /** Undefined if the topic, the subscription or its function has gone. */
@@ -61,6 +65,15 @@ async function batchesOut(
       const batch = { epoch: state.epoch, number };
       return { name: turnName(cursor, batch), batch, rows };
     });
+}
+
+/** The ack timeout must not send a batch again while the function has it. */
+export function hasTimeForCall(
+  rows: readonly Row[],
+  { timeoutMs }: FunctionTarget,
+  startMs: number,
+): boolean {
+  return startMs + COLD_START_MS + timeoutMs + SETTLE_MS <= rows[0]!.dueMs;
 }
 
 function hasTurn({ turns }: Gate, name: string): boolean {
@@ -109,8 +122,9 @@ export async function claimBatch(broker: Broker, scene: Scene, asked?: BatchRef)
 
     // Read after the turn is taken: a courier rings its answer before it ends its turn.
     const rows = (await batchesOut(broker, scene)).find((out) => out.name === name)?.rows;
-    if (inLine) await stepOutOfLine(broker, scene);
-    if (rows !== undefined) return { turn, batch, rows, refusals: gate.refusals };
+    const stale = rows !== undefined && !hasTimeForCall(rows, target, broker.clock.now() + LOAD_MS);
+    if (inLine && !stale) await stepOutOfLine(broker, scene);
+    if (rows !== undefined) return { turn, batch, rows, refusals: gate.refusals, stale };
     await wakeLine(broker, scene, await endTurn(broker, cursor, turn));
     return undefined;
   }
