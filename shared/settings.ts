@@ -16,6 +16,8 @@ export const ENV = {
   secretKey: 'GEMINGA_SECRET_KEY',
   /** X.509 DER, in base64. */
   publicKey: 'GEMINGA_PUBLIC_KEY',
+  /** `on` once the deployment has given a function a key. */
+  functionKeys: 'GEMINGA_FUNCTION_KEYS',
   /** These three are JSON arrays of strings. */
   superUsers: 'GEMINGA_SUPER_USERS',
   corsOrigins: 'GEMINGA_CORS_ORIGINS',
@@ -57,6 +59,7 @@ export interface Settings {
     readonly secretId?: string;
     readonly secretKeyBase64?: string;
     readonly publicKeyBase64?: string;
+    readonly functionKeys?: boolean;
     readonly superUsers: readonly string[];
   };
   readonly corsOrigins: readonly string[];
@@ -108,6 +111,7 @@ export function readSettings(env: Environment): Settings {
             secretId: env[ENV.secretId],
             secretKeyBase64: env[ENV.secretKey],
             publicKeyBase64: env[ENV.publicKey],
+            functionKeys: env[ENV.functionKeys] === 'on',
             superUsers: list(ENV.superUsers),
           },
     corsOrigins: list(ENV.corsOrigins),

@@ -1,6 +1,7 @@
 import type { Distribution } from 'aws-cdk-lib/aws-cloudfront';
 import type { Alarm } from 'aws-cdk-lib/aws-cloudwatch';
 import type { ITable } from 'aws-cdk-lib/aws-dynamodb';
+import type { Function, IFunction } from 'aws-cdk-lib/aws-lambda';
 import { LogGroup, RetentionDays, type ILogGroup } from 'aws-cdk-lib/aws-logs';
 import type { IBucket } from 'aws-cdk-lib/aws-s3';
 import type { ISecret } from 'aws-cdk-lib/aws-secretsmanager';
@@ -9,6 +10,9 @@ import { createAlarms } from './alarms.ts';
 import { addRoutes, createApis, SOCKET_STAGE } from './apis.ts';
 import { checkProps } from './check-props.ts';
 import { createDashboard } from './dashboard.ts';
+import { Declarer } from './declared/declarer.ts';
+import { Helpers } from './declared/helpers.ts';
+import type { NamespaceProps, SubscribeOptions, TenantProps, TopicProps } from './declared/props.ts';
 import { createDistribution } from './distribution.ts';
 import { DEFAULT_SUPER_USERS, environmentOf } from './environment.ts';
 import { createFunctions, type BrokerFunctions } from './functions.ts';
@@ -41,6 +45,7 @@ export class Broker extends Construct {
   readonly functions: BrokerFunctions;
   readonly logGroup: ILogGroup;
   readonly alarms: readonly Alarm[];
+  readonly #declarer: Declarer;
 
   constructor(scope: Construct, id: string, props: BrokerProps = {}) {
     super(scope, id);
@@ -67,7 +72,8 @@ export class Broker extends Construct {
     const resources = { table, bucket, signingSecret, queues, apis };
     const environment = environmentOf(this, props, resources, this.url);
     const { memoryMegabytes } = props;
-    this.functions = createFunctions(this, { resources, environment, logGroup, memoryMegabytes });
+    const functionOptions = { resources, environment, logGroup, memoryMegabytes };
+    this.functions = createFunctions(this, functionOptions);
     addRoutes(apis, this.functions);
     addTriggers(this.functions, queues);
 
@@ -75,5 +81,46 @@ export class Broker extends Construct {
       props.alarms === false ? [] : createAlarms(this, props.alarms ?? {}, resources, this.functions);
     if (props.dashboard) createDashboard(this, resources, this.functions, this.alarms);
     addOutputs(this, (props.superUsers ?? DEFAULT_SUPER_USERS)[0]!);
+
+    const socketUrl = this.distribution === undefined ? this.webSocketApiUrl : undefined;
+    this.#declarer = new Declarer(this, new Helpers(this, functionOptions, this.functions), {
+      url: this.url,
+      socketUrl,
+    });
+  }
+
+  /**
+   * Makes the broker call a function with the subscription's messages, in batches. The function may be in
+   * another stack of the same account and region, and needs no grant.
+   * @example
+   * broker.subscribe('orders', 'billing', billing, { type: 'Key_Shared', maxRedeliverCount: 5 });
+   */
+  subscribe(topic: string, subscription: string, fn: IFunction, options: SubscribeOptions = {}): Construct {
+    return this.#declarer.subscribe({ topic, subscription, fn, options });
+  }
+
+  /** Lets a function publish to one topic. `functionProducer` from `geminga/lambda` finds the address and the key. */
+  grantProduce(fn: Function, topic: string): void {
+    this.#declarer.grant('produce', fn, topic);
+  }
+
+  /** Lets a function read one topic and manage its subscriptions, through `functionClient` from `geminga/lambda`. */
+  grantConsume(fn: Function, topic: string): void {
+    this.#declarer.grant('consume', fn, topic);
+  }
+
+  /** Creates a tenant, or adopts one that exists. */
+  addTenant(name: string, props: TenantProps = {}): Construct {
+    return this.#declarer.addTenant(name, props);
+  }
+
+  /** Creates or adopts `tenant/namespace`, and sets its policies. */
+  addNamespace(name: string, props: NamespaceProps = {}): Construct {
+    return this.#declarer.addNamespace(name, props);
+  }
+
+  /** Creates or adopts a topic, and sets its policies. Out of the code, it keeps its messages unless a prop says not. */
+  addTopic(name: string, props: TopicProps = {}): Construct {
+    return this.#declarer.addTopic(name, props);
   }
 }

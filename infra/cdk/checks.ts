@@ -33,11 +33,13 @@ export function integer(min: number, max: number): Check {
   );
 }
 
-export function duration(unit: 'seconds' | 'days', min: number, max = Infinity): Check {
+const UNIT_MS = { milliseconds: 1, seconds: 1_000, minutes: 60_000, days: 86_400_000 };
+
+export function duration(unit: keyof typeof UNIT_MS, min: number, max = Infinity): Check {
   const range = max === Infinity ? `at least ${min}` : `from ${min} to ${max}`;
   return check(`a Duration of whole ${unit}, ${range}`, (value) => {
     if (!isDuration(value) || value.isUnresolved()) return false;
-    const amount = unit === 'days' ? value.toDays({ integral: false }) : value.toSeconds({ integral: false });
+    const amount = value.toMilliseconds({ integral: false }) / UNIT_MS[unit];
     return Number.isInteger(amount) && amount >= min && amount <= max;
   });
 }

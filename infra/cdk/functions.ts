@@ -38,7 +38,7 @@ const DEFAULT_MEMORY_MEGABYTES = 1024;
 const SMALL_MEMORY_MEGABYTES = 512;
 
 /** Whoever rings a cursor may end up dispatching it, and so publishing a dead letter. */
-const DISPATCH: readonly Need[] = [
+export const DISPATCH: readonly Need[] = [
   'readTable',
   'writeTable',
   'readObjects',
@@ -73,7 +73,7 @@ export function createFunctions(scope: Construct, options: FunctionOptions): Bro
   };
 }
 
-function createFunction(
+export function createFunction(
   scope: Construct,
   { resources, environment, logGroup, memoryMegabytes }: FunctionOptions,
   needs: readonly Need[],

@@ -1,3 +1,10 @@
 export { Broker } from './broker.ts';
+export type {
+  NamespaceProps,
+  PolicyProps,
+  SubscribeOptions,
+  TenantProps,
+  TopicProps,
+} from './declared/props.ts';
 export type { BrokerFunctions } from './functions.ts';
 export type { AlarmProps, BrokerProps, DomainProps } from './props.ts';

@@ -5,6 +5,7 @@ import type { CacheSpec } from '../caches.ts';
 import type { Principal } from '../catalog/types.ts';
 import { fromBase64 } from '../wire/base64.ts';
 import { BrokerError } from '../wire/errors.ts';
+import { isFunctionKey, principalOfKey } from './function-keys.ts';
 
 // The gateway allows 10 KB of request line and headers together.
 export const MAX_TOKEN_BYTES = 8 * 1024;
@@ -38,6 +39,11 @@ export async function authenticate(broker: Broker, authorization: string | undef
   const token = (authorization ?? '').trim().replace(/^Bearer(\s+|$)/i, '');
   if (token === '') throw refuse('send a token as "Authorization: Bearer <token>" or as ?token=<token>');
   if (token.length > MAX_TOKEN_BYTES) throw refuse(`the token is longer than ${MAX_TOKEN_BYTES} bytes`);
+  if (broker.settings.authentication.functionKeys && isFunctionKey(token)) {
+    const principal = await principalOfKey(broker, token);
+    if (principal === undefined) throw refuse('the key is not one that a deployment has given a function');
+    return principal;
+  }
 
   const { sub, exp } = await verify(token, await loadKeys(broker), broker.clock.now());
   if (typeof sub !== 'string' || !isRole(sub)) {

@@ -15,7 +15,7 @@ import {
 import { checkAccess } from './access.ts';
 import { corsHeaders, PREFLIGHT_HEADERS } from './cors.ts';
 import { matchPath, splitPath } from './match.ts';
-import { json, type Call, type Reply, type Route } from './route.ts';
+import { json, type Call, type Method, type Reply, type Route } from './route.ts';
 import { ROUTES } from './routes.ts';
 import { refuseMissingFeature, refuseSubscriptionFeature } from './unsupported.ts';
 
@@ -76,6 +76,43 @@ async function dispatch(broker: Broker, request: HttpRequest, headers: Map<strin
 
   refuseSubscriptionFeature(segments);
   if (route === undefined) throw noSuchRoute(method, request.path, segments);
+  const call = callOf(route, segments, {
+    principal,
+    query,
+    headers,
+    body: request.body,
+    sourceIp: request.sourceIp,
+  });
+  await checkAccess(broker, route, call);
+  const reply = await route.handle(broker, call);
+  if (isAudited(route)) {
+    const { role } = principal;
+    broker.log.info('Admin change', { method, path: request.path, role, sourceIp: request.sourceIp });
+  }
+  return reply;
+}
+
+/** Runs a route for the broker itself, with no check of access. It throws what the route throws. */
+export function callTrusted(broker: Broker, method: Method, url: string, body?: unknown): Promise<Reply> {
+  const [path = '', rawQuery] = url.split('?');
+  const segments = splitPath(path);
+  const route = ROUTES.find((route) => route.method === method && matchPath(route.path, segments));
+  if (route === undefined) throw noSuchRoute(method, path, segments);
+  const given = {
+    principal: { role: '' },
+    query: new Map(new URLSearchParams(rawQuery)),
+    headers: new Map<string, string>(),
+    body: new TextEncoder().encode(JSON.stringify(body) ?? ''),
+    sourceIp: '',
+  };
+  return route.handle(broker, callOf(route, segments, given));
+}
+
+function callOf(
+  route: Route,
+  segments: readonly string[],
+  given: Omit<Call, 'param' | 'namespace' | 'topicName'>,
+): Call {
   const params = decodeParams(matchPath(route.path, segments)!);
   const param = (name: string): string => {
     const value = params.get(name);
@@ -83,13 +120,9 @@ async function dispatch(broker: Broker, request: HttpRequest, headers: Map<strin
     return value;
   };
   const topicName = topicNameOf(params);
-  const call: Call = {
-    principal,
+  return {
+    ...given,
     param,
-    query,
-    headers,
-    body: request.body,
-    sourceIp: request.sourceIp,
     get namespace(): string {
       return `${param('tenant')}/${param('namespace')}`;
     },
@@ -98,13 +131,6 @@ async function dispatch(broker: Broker, request: HttpRequest, headers: Map<strin
       return topicName;
     },
   };
-  await checkAccess(broker, route, call);
-  const reply = await route.handle(broker, call);
-  if (isAudited(route)) {
-    const { role } = principal;
-    broker.log.info('Admin change', { method, path: request.path, role, sourceIp: request.sourceIp });
-  }
-  return reply;
 }
 
 /** Pulsar's clients encode some names twice. No valid name holds `%` or `+`, so decoding again is safe. */

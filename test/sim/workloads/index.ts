@@ -1,6 +1,7 @@
 import { CURSOR_SCENARIOS } from '../scenarios/cursors.ts';
 import { LOG_SCENARIOS } from '../scenarios/logs.ts';
 import { deduplication } from './deduplication.ts';
+import { functions } from './functions.ts';
 import { replication } from './replication.ts';
 
 import { deletion, offload, parking, trim } from './storage.ts';
@@ -27,4 +28,4 @@ export const ROTA: readonly Workload[] = [
 
 export const SCENARIOS: readonly Workload[] = [...CURSOR_SCENARIOS, ...LOG_SCENARIOS];
 
-export const WORKLOADS: readonly Workload[] = [...new Set(ROTA), ...SCENARIOS];
+export const WORKLOADS: readonly Workload[] = [...new Set(ROTA), functions, ...SCENARIOS];

@@ -1,0 +1,88 @@
+/** The parts of a broker that exist only once a stack declares something. None of them costs anything idle. */
+import { Duration } from 'aws-cdk-lib';
+import { Policy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import { RecursiveLoop, type Function } from 'aws-cdk-lib/aws-lambda';
+import { Construct } from 'constructs';
+import { FUNCTION_KEYS_PREFIX } from '../../../shared/auth/function-keys.ts';
+import { MAX_FUNCTION_MS } from '../../../shared/calls/limits.ts';
+import { ENV } from '../../../shared/settings.ts';
+import { createFunction, DISPATCH, type BrokerFunctions, type FunctionOptions } from '../functions.ts';
+
+// It is billed for as long as the user's function runs, so it is as small as a 6 MiB event allows.
+const COURIER_MEMORY_MEGABYTES = 512;
+// Five tries of an ordinary invocation's length, with their pauses.
+const PROVISIONER_TIMEOUT = Duration.minutes(4);
+
+export interface Courier {
+  readonly function: Function;
+  /** Lets the broker start it. */
+  readonly policy: Policy;
+}
+
+export class Helpers {
+  readonly #scope: Construct;
+  readonly #options: FunctionOptions;
+  readonly #functions: BrokerFunctions;
+  #provisioner?: Function;
+  #courier?: Courier;
+  #keyPolicy?: Policy;
+
+  constructor(scope: Construct, options: FunctionOptions, functions: BrokerFunctions) {
+    this.#scope = scope;
+    this.#options = options;
+    this.#functions = functions;
+  }
+
+  get provisioner(): Function {
+    return (this.#provisioner ??= createFunction(
+      new Construct(this.#scope, 'Provisioner'),
+      this.#options,
+      DISPATCH,
+      {
+        timeout: PROVISIONER_TIMEOUT,
+      },
+    ));
+  }
+
+  get courier(): Courier {
+    if (this.#courier !== undefined) return this.#courier;
+    const scope = new Construct(this.#scope, 'Courier');
+    const courier = createFunction(scope, this.#options, DISPATCH, {
+      timeout: Duration.millis(MAX_FUNCTION_MS),
+      memorySize: COURIER_MEMORY_MEGABYTES,
+      recursiveLoop: RecursiveLoop.ALLOW,
+      // By then the cursor has sent the batch again, or soon will.
+      maxEventAge: Duration.millis(MAX_FUNCTION_MS),
+    });
+    const { socket, http, timer, sweeper } = this.#functions;
+    // Apart from the roles' own policies, for which their functions wait: the courier's would wait for itself.
+    const policy = new Policy(scope, 'Start', {
+      roles: [socket, http, timer, sweeper, courier].map(({ role }) => role!),
+      statements: [
+        new PolicyStatement({ actions: ['lambda:InvokeFunction'], resources: [courier.functionArn] }),
+      ],
+    });
+    return (this.#courier = { function: courier, policy });
+  }
+
+  /** Makes the broker accept functions' keys, and gives what a grant must wait for. */
+  acceptKeys(): Construct[] {
+    const { authorizer, http } = this.#functions;
+    if (this.#keyPolicy === undefined) {
+      const { table } = this.#options.resources;
+      for (const each of [authorizer, http]) each.addEnvironment(ENV.functionKeys, 'on');
+      this.#keyPolicy = new Policy(this.#scope, 'ReadFunctionKeys', { roles: [authorizer.role!] });
+      this.#keyPolicy.addStatements(
+        new PolicyStatement({
+          actions: ['dynamodb:GetItem'],
+          resources: [table.tableArn],
+          conditions: { 'ForAllValues:StringLike': { 'dynamodb:LeadingKeys': [`${FUNCTION_KEYS_PREFIX}*`] } },
+        }),
+      );
+      const key = table.encryptionKey?.keyArn;
+      if (key)
+        this.#keyPolicy.addStatements(new PolicyStatement({ actions: ['kms:Decrypt'], resources: [key] }));
+    }
+    return [this.#keyPolicy, http.node.defaultChild as Construct, authorizer.node.defaultChild as Construct];
+  }
+}

@@ -1,0 +1,143 @@
+import type { Duration } from 'aws-cdk-lib';
+
+export interface SubscribeOptions {
+  /**
+   * `Key_Shared` keeps the order of each key, and `Exclusive` that of each partition.
+   * @default 'Shared'
+   */
+  readonly type?: 'Shared' | 'Key_Shared' | 'Exclusive';
+  /**
+   * Where the subscription starts if it does not exist yet.
+   * @default 'latest'
+   */
+  readonly start?: 'earliest' | 'latest';
+  /**
+   * The most messages in one call, up to 1,000. A call never waits for its batch to fill.
+   * @default 10
+   */
+  readonly batchSize?: number;
+  /**
+   * The most calls at once over all partitions, up to 100.
+   * @default 10
+   */
+  readonly maxConcurrency?: number;
+  /**
+   * The wait before a failed message comes again. It doubles with each failure.
+   * @default 1 second
+   */
+  readonly retryDelay?: Duration;
+  /** @default 10 minutes, or `retryDelay` if that is longer */
+  readonly maxRetryDelay?: Duration;
+  /**
+   * A message that fails again after this many redeliveries becomes a dead letter.
+   * @default it is retried for ever
+   */
+  readonly maxRedeliverCount?: number;
+  /** @default `{topic}-{subscription}-DLQ` */
+  readonly deadLetterTopic?: string;
+  /**
+   * The function's timeout, for one that is imported. A batch that a crash has dropped waits this long.
+   * @default the function's own, or 15 minutes if that is not known
+   */
+  readonly functionTimeout?: Duration;
+  /**
+   * Deletes the subscription and its backlog when it leaves the code.
+   * @default false: the function is no longer called, and messages gather for the next consumer
+   */
+  readonly deleteOnRemoval?: boolean;
+}
+
+export interface TenantProps {
+  /** @default left as they are */
+  readonly adminRoles?: readonly string[];
+  /** @default left as they are, or for a new tenant this cluster */
+  readonly allowedClusters?: readonly string[];
+  /**
+   * Deletes the tenant when it leaves the code, if it has no namespaces by then.
+   * @default false
+   */
+  readonly deleteOnRemoval?: boolean;
+}
+
+export type BacklogAction = 'producer_request_hold' | 'producer_exception' | 'consumer_backlog_eviction';
+
+/** Each second, on each partition. One that is left out has no limit. */
+export interface RateProps {
+  readonly messages?: number;
+  readonly bytes?: number;
+}
+
+/**
+ * Pulsar's policies, as docs/admin-api.md describes them. One that is left out is not set here: a topic
+ * then has its namespace's, and a namespace the broker's default.
+ */
+export interface PolicyProps {
+  /**
+   * How much is kept of what has been acknowledged. A limit that is left out is no limit, so `{}` keeps
+   * everything. Taken out of the code, it stays in force, since the default could delete messages.
+   */
+  readonly retention?: { readonly time?: Duration; readonly sizeMegabytes?: number };
+  /** Zero is off. */
+  readonly messageTtl?: Duration;
+  readonly backlogSizeQuota?: { readonly bytes: number; readonly policy: BacklogAction };
+  readonly backlogAgeQuota?: { readonly age: Duration; readonly policy: BacklogAction };
+  readonly deduplication?: boolean;
+  /** Whether a consumer's first connection makes its subscription. */
+  readonly autoSubscriptionCreation?: boolean;
+  /** Once either threshold is set, the other is off unless it is set too. */
+  readonly offloadThresholdBytes?: number;
+  readonly offloadThresholdAge?: Duration;
+  readonly offloadDeletionLag?: Duration;
+  /** Zero is off. */
+  readonly compactionThresholdBytes?: number;
+  readonly publishRate?: RateProps;
+  readonly dispatchRate?: RateProps;
+  readonly subscriptionDispatchRate?: RateProps;
+  readonly maxSubscriptionsPerTopic?: number;
+  readonly maxProducersPerTopic?: number;
+  readonly maxConsumersPerTopic?: number;
+  readonly maxConsumersPerSubscription?: number;
+  /** This cluster among them. The others must exist already. */
+  readonly replicationClusters?: readonly string[];
+  readonly schemaCompatibilityStrategy?:
+    | 'ALWAYS_COMPATIBLE'
+    | 'ALWAYS_INCOMPATIBLE'
+    | 'BACKWARD'
+    | 'FORWARD'
+    | 'FULL'
+    | 'BACKWARD_TRANSITIVE'
+    | 'FORWARD_TRANSITIVE'
+    | 'FULL_TRANSITIVE';
+  readonly schemaValidationEnforced?: boolean;
+}
+
+/** The policies that only a namespace has. */
+export interface NamespacePolicyProps extends PolicyProps {
+  /** Whether first use makes a topic, and with how many partitions. */
+  readonly autoTopicCreation?: boolean | { readonly partitions: number };
+  readonly subscriptionExpiration?: Duration;
+  readonly maxTopicsPerNamespace?: number;
+  readonly schemaAutoUpdate?: boolean;
+  readonly payloadValidation?: boolean;
+}
+
+export interface NamespaceProps extends NamespacePolicyProps {
+  /**
+   * Deletes the namespace when it leaves the code, if it has no topics by then.
+   * @default false
+   */
+  readonly deleteOnRemoval?: boolean;
+}
+
+export interface TopicProps extends PolicyProps {
+  /**
+   * At least this many: partitions are added, and never taken away.
+   * @default a new topic has none
+   */
+  readonly partitions?: number;
+  /**
+   * Deletes the topic and all its messages when it leaves the code.
+   * @default false
+   */
+  readonly deleteOnRemoval?: boolean;
+}

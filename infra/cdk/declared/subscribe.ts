@@ -1,0 +1,119 @@
+import { Annotations, Stack, Token, type CustomResource } from 'aws-cdk-lib';
+import { CfnFunction, CfnPermission, type IFunction } from 'aws-cdk-lib/aws-lambda';
+import {
+  COLD_START_MS,
+  MAX_CALL_MESSAGES,
+  MAX_CONCURRENT_CALLS,
+  MAX_FUNCTION_MS,
+} from '../../../shared/calls/limits.ts';
+import { FUNCTION_TYPES, MAX_REDELIVER_COUNT, MIN_RETRY_DELAY_MS } from '../../../shared/calls/target.ts';
+import { deadLetterTopicOf, wholeTopic } from '../../../shared/declared/names.ts';
+import { isOwnSubscription } from '../../../shared/subscriptions/own-names.ts';
+import { MAX_DELAY_MS } from '../../../shared/wire/limits.ts';
+import { checkSubscriptionName, fullName } from '../../../shared/wire/names.ts';
+import { checkFields, duration, flag, integer, PropError, resource, text, type Checks } from '../checks.ts';
+import type { Courier } from './helpers.ts';
+import { literal } from './literal.ts';
+import { oneOf } from './policies.ts';
+import type { SubscribeOptions } from './props.ts';
+import { neededFor, type DeclaredResources } from './resources.ts';
+
+const LAMBDA_DEFAULT_TIMEOUT_SECONDS = 3;
+const DELAY = duration('milliseconds', MIN_RETRY_DELAY_MS, MAX_DELAY_MS);
+
+const CHECKS: Checks<SubscribeOptions> = {
+  type: oneOf(...FUNCTION_TYPES),
+  start: oneOf('earliest', 'latest'),
+  batchSize: integer(1, MAX_CALL_MESSAGES),
+  maxConcurrency: integer(1, MAX_CONCURRENT_CALLS),
+  retryDelay: DELAY,
+  maxRetryDelay: DELAY,
+  maxRedeliverCount: integer(1, MAX_REDELIVER_COUNT),
+  deadLetterTopic: text("a topic's name", Boolean),
+  functionTimeout: duration('seconds', 1, MAX_FUNCTION_MS / 1000),
+  deleteOnRemoval: flag,
+};
+
+export interface Subscribing {
+  readonly topic: string;
+  readonly subscription: string;
+  readonly fn: IFunction;
+  readonly options: SubscribeOptions;
+}
+
+/** Everything is made in the function's own stack, which then depends on the broker's and never the reverse. */
+export function subscribe(
+  resources: DeclaredResources,
+  courier: Courier,
+  { topic: topicText, subscription: name, fn, options }: Subscribing,
+): CustomResource {
+  checkFields(options, CHECKS, 'options');
+  checkFunction(fn, courier.function);
+  const topic = wholeTopic(literal('topic', topicText));
+  if (!topic.persistent) throw new PropError('topic', 'must be persistent for a function to consume it');
+  checkSubscriptionName(literal('subscription', name));
+  if (isOwnSubscription(name)) throw new PropError('subscription', "is a name kept for the broker's own use");
+  const { retryDelay, maxRetryDelay, functionTimeout, ...same } = options;
+  if (same.deadLetterTopic !== undefined) literal('options.deadLetterTopic', same.deadLetterTopic);
+  const deadLetters = deadLetterTopicOf({ ...same, topic: topicText, name });
+  const [retryDelayMs, maxRetryDelayMs] = [retryDelay?.toMilliseconds(), maxRetryDelay?.toMilliseconds()];
+  if ((retryDelayMs ?? 0) > (maxRetryDelayMs ?? Infinity))
+    throw new PropError('options.maxRetryDelay', 'must not be less than retryDelay');
+  if ((timeoutMsOf(fn) ?? 0) > MAX_FUNCTION_MS - COLD_START_MS) {
+    Annotations.of(fn).addInfo(
+      "Geminga waits about 14 minutes 55 seconds for an answer. A later one counts as a timeout: see the event's deadline.",
+    );
+  }
+
+  const declared = resources.add(fn, () => ({
+    kind: 'subscription',
+    topic: fullName(topic),
+    name,
+    functionArn: fn.functionArn,
+    courierArn: courier.function.functionArn,
+    timeoutMs: timeoutMsOf(fn) ?? functionTimeout?.toMilliseconds() ?? MAX_FUNCTION_MS,
+    retryDelayMs,
+    maxRetryDelayMs,
+    ...same,
+  }));
+  if (functionTimeout !== undefined && timeoutMsOf(fn) !== undefined)
+    throw new PropError('options.functionTimeout', 'is only for a function whose own timeout is not known');
+  resources.need(
+    declared,
+    [topic, deadLetters].flatMap((each) => (each ? neededFor(each) : [])),
+  );
+  declared.node.addDependency(courier.policy, permissionFor(fn, courier));
+  return declared;
+}
+
+/** The permission is on the function, which is enough only within one account. */
+export function checkFunction(fn: IFunction, ours: IFunction): void {
+  resource('functionArn', 'a Lambda function')(fn, 'fn');
+  for (const part of ['account', 'region'] as const) {
+    const [theirs, brokers] = [fn.env[part], Stack.of(ours)[part]];
+    if (theirs !== brokers && !Token.isUnresolved(theirs) && !Token.isUnresolved(brokers))
+      throw new PropError('fn', `must be in the broker's ${part}, ${brokers}, and is in ${theirs}`);
+  }
+}
+
+/** Not on the courier's role, whose policies could hold only some dozens of functions. */
+function permissionFor(fn: IFunction, courier: Courier): CfnPermission {
+  const id = `GemingaInvoke${courier.function.node.addr.slice(-8)}`;
+  return (
+    (fn.node.tryFindChild(id) as CfnPermission | undefined) ??
+    new CfnPermission(fn, id, {
+      action: 'lambda:InvokeFunction',
+      functionName: fn.functionArn,
+      principal: courier.function.role!.roleArn,
+    })
+  );
+}
+
+/** From the resource, where an aspect may still change it. An alias leads to its version, and that to its function. */
+function timeoutMsOf(fn: IFunction): number | undefined {
+  const { lambda } = fn as { lambda?: IFunction };
+  if (lambda !== undefined) return timeoutMsOf(lambda);
+  const own = fn.node.defaultChild;
+  if (!CfnFunction.isCfnFunction(own) || Token.isUnresolved(own.timeout)) return undefined;
+  return (own.timeout ?? LAMBDA_DEFAULT_TIMEOUT_SECONDS) * 1000;
+}

@@ -1,0 +1,13 @@
+import type { Broker } from '../broker.ts';
+import { callTrusted } from '../http/router.ts';
+import type { Method } from '../http/route.ts';
+
+/** Through the admin API's own routes, so that a declaration is checked as a request is. `path` is encoded. */
+export async function administer(
+  broker: Broker,
+  method: Method,
+  path: string,
+  body?: unknown,
+): Promise<void> {
+  await callTrusted(broker, method, `/admin/v2/${path}`, body);
+}

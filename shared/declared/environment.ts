@@ -1,0 +1,7 @@
+/** What `grantProduce` and `grantConsume` put in a user's function. None of it is secret. */
+export const GRANT_ENV = {
+  url: 'GEMINGA_URL',
+  socketUrl: 'GEMINGA_SOCKET_URL',
+  /** The ARN of the secret that holds the function's key. */
+  tokenSecret: 'GEMINGA_TOKEN_SECRET',
+} as const;

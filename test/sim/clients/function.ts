@@ -1,0 +1,173 @@
+/** A function consumer. Each call is recorded as a connection, and the promises only functions have are checked here. */
+import { laneOf, type GemingaEvent } from '../../../shared/calls/event-types.ts';
+import { COLD_START_MS } from '../../../shared/calls/limits.ts';
+import { declare, parseDeclaration } from '../../../shared/declared/provision.ts';
+import { COURIER, type Conduct } from '../../support/memory/functions.ts';
+import type { Connection, Received } from '../history.ts';
+import type { Simulation } from '../simulation.ts';
+import { plainArrival } from './frames.ts';
+import type { Subscription } from './subscriptions.ts';
+import { NAMESPACE } from './topic.ts';
+
+// A call that arrives later than this after it was made has been held up by a fault.
+const PROMPT_MS = 5_000;
+
+export interface FunctionPlan {
+  readonly batchSize: number;
+  readonly maxConcurrency: number;
+  readonly timeoutMs: number;
+  readonly thinkMs: number;
+  /** What a message always makes it do. */
+  readonly poisons: ReadonlyMap<string, 'fail' | 'throw' | 'hang'>;
+}
+
+export class FunctionConsumer {
+  readonly label: string;
+  readonly connected = true;
+  readonly #sim: Simulation;
+  readonly #subscription: Subscription;
+  readonly #plan: FunctionPlan;
+  readonly #events = new Set<string>();
+  /** By message: the failures that were its own, and when a call first finished it. */
+  readonly #failures = new Map<string, number>();
+  readonly #doneAtMs = new Map<string, number>();
+  readonly #lanes = new Map<string, Map<string, number>>();
+  /** A fault has repeated or delayed a synchronous call, which no broker can fence. */
+  #strayCalls = false;
+
+  constructor(sim: Simulation, subscription: Subscription, plan: FunctionPlan) {
+    this.label = subscription.name;
+    this.#sim = sim;
+    this.#subscription = subscription;
+    this.#plan = plan;
+    sim.world.functions.users.set(this.label, {
+      timeoutMs: plan.timeoutMs,
+      handle: (event) => this.#handle(event),
+    });
+  }
+
+  /** As a deployment would, again and again until it succeeds. */
+  async deploy(): Promise<void> {
+    const { name, topic, record, deadLetters } = this.#subscription;
+    const { batchSize, maxConcurrency, timeoutMs } = this.#plan;
+    const declaration = parseDeclaration({
+      kind: 'subscription',
+      topic: `persistent://${NAMESPACE}/${topic.name}`,
+      name,
+      functionArn: name,
+      courierArn: COURIER,
+      type: record.type,
+      start: record.moves[0]!.to.kind,
+      batchSize,
+      maxConcurrency,
+      timeoutMs,
+      maxRetryDelayMs: 8_000,
+      maxRedeliverCount: record.deadLetters?.maxRedeliverCount,
+      deadLetterTopic: deadLetters?.name,
+    });
+    for (let tries = 1; ; tries++) {
+      try {
+        await topic.world.run((broker) => declare(broker, 'stack', declaration));
+        break;
+      } catch (error) {
+        if (tries === 30) throw error;
+        await this.#sim.sleep(200 * tries ** 2);
+      }
+    }
+    record.moves[0]!.doneAtMs ??= this.#sim.now();
+  }
+
+  /** Neither a throttle nor a neighbour in a batch may make a dead letter. */
+  checkDeadLetters(): void {
+    const { deadLetters, record } = this.#subscription;
+    const letters = this.#sim.history.subscriptions.filter(({ log }) => log === deadLetters?.log);
+    for (const { name } of letters.flatMap(({ received }) => received)) {
+      if (!this.#failures.has(name))
+        this.#sim.fail('dead letters', `${record.label} gave up on innocent ${name}`);
+    }
+  }
+
+  #handle(event: GemingaEvent): Conduct {
+    const [sim, plan] = [this.#sim, this.#plan];
+    const { dice } = sim;
+    const { record } = this.#subscription;
+    const atMs = sim.now();
+    const madeAtMs = Date.parse(event.deadline) - COLD_START_MS - plan.timeoutMs;
+    this.#strayCalls ||= this.#events.has(JSON.stringify(event)) || atMs - madeAtMs > PROMPT_MS;
+    this.#events.add(JSON.stringify(event));
+
+    const connection: Connection = {
+      label: this.label,
+      numbered: true,
+      window: plan.batchSize,
+      ackTimeoutMs: plan.timeoutMs,
+      nackDelayMs: 0,
+      heartbeats: false,
+      askedAtMs: atMs,
+      openedAtMs: atMs,
+    };
+    const got = event.Records.map((each): Received => {
+      const arrival = plainArrival(each);
+      return { ...arrival, name: arrival.payload.split(' ', 1)[0]!, atMs, connection, answers: [] };
+    });
+    const lanes = event.Records.map((each) => {
+      const lane = laneOf(event.subscriptionType, each);
+      return lane === undefined ? undefined : `${event.partition} ${lane}`;
+    });
+    this.#check(got, lanes);
+
+    const acts = got.map(
+      ({ name }) => plan.poisons.get(name) ?? (sim.stormy && dice.chance(0.1) ? 'fail' : 'do'),
+    );
+    const hangs = acts.includes('hang');
+    const crashes = hangs || acts.includes('throw') || (sim.stormy && dice.chance(0.1));
+    const takesMs = hangs ? plan.timeoutMs + 1 : dice.int(1, plan.thinkMs);
+    const endMs = atMs + Math.min(takesMs, plan.timeoutMs);
+    connection.end = { atMs: endMs, clean: !crashes };
+    record.connections.push(connection);
+    record.received.push(...got);
+    sim.note(
+      this.label,
+      `is called with ${got.map(({ name }, at) => `${name}:${acts[at]}`).join(' ')}${crashes ? ', and crashes' : ''}`,
+    );
+
+    const stopped = new Set<string | undefined>();
+    for (const [at, { name, answers }] of got.entries()) {
+      if (lanes[at] !== undefined && stopped.has(lanes[at])) continue;
+      if (crashes ? got.length === 1 : acts[at] === 'fail') {
+        this.#failures.set(name, (this.#failures.get(name) ?? 0) + 1);
+        stopped.add(lanes[at]);
+      } else if (!crashes) {
+        answers.push({ kind: 'ack', atMs: endMs });
+        if (!this.#doneAtMs.has(name)) this.#doneAtMs.set(name, endMs);
+      }
+    }
+    const failed = event.Records.filter((_, at) => acts[at] === 'fail');
+    const batchItemFailures = failed.map(({ messageId }) => ({ itemIdentifier: messageId }));
+    return { takesMs, throws: crashes ? 'Error' : undefined, answer: { batchItemFailures } };
+  }
+
+  #check(got: readonly Received[], lanes: readonly (string | undefined)[]): void {
+    const [sim, { batchSize, maxConcurrency }] = [this.#sim, this.#plan];
+    const { record } = this.#subscription;
+    const running = sim.world.functions.running.get(this.label)!;
+    if (got.length > batchSize) sim.fail('batch size', `${this.label} got ${got.length} messages`);
+    if (running > maxConcurrency && !this.#strayCalls)
+      sim.fail('concurrency', `${this.label} has ${running} calls`);
+    for (const [at, { name, index, atMs }] of got.entries()) {
+      if (!sim.history.faulty && this.#doneAtMs.has(name))
+        sim.fail('no duplicate', `${this.label} got ${name} again`);
+      if (lanes[at] === undefined || sim.history.messages.get(name)?.dueAtMs !== undefined) continue;
+      const lane = this.#lanes.get(lanes[at]) ?? new Map<string, number>();
+      this.#lanes.set(lanes[at], lane.set(name, index));
+      for (const [earlier, earlierIndex] of lane) {
+        const settled =
+          (this.#doneAtMs.get(earlier) ?? Infinity) <= atMs ||
+          (record.deadLetters !== undefined && this.#failures.has(earlier)) ||
+          got.slice(0, at).some((each) => each.name === earlier);
+        if (earlierIndex < index && !settled)
+          sim.fail('key order', `${this.label} got ${name} before it had finished ${earlier}`);
+      }
+    }
+  }
+}
