@@ -13,6 +13,13 @@ const MAY_IMPORT: Record<string, string[]> = {
   'functions/': ['shared/'],
   'infra/': ['functions/', 'shared/'],
   'client/': ['shared/wire/'],
+  'lambda/': [
+    'client/',
+    'shared/calls/event-types.ts',
+    'shared/declared/environment.ts',
+    'shared/collections.ts',
+    'shared/concurrency.ts',
+  ],
   'proxy/': ['client/', 'shared/native/', 'shared/wire/'],
   'cli/': ['client/', 'proxy/', 'shared/wire/'],
 };
@@ -29,7 +36,7 @@ function within(path: string, ...folders: string[]) {
 
 function faultOfImport(file: string, name: string, lazy: boolean) {
   if (!name.startsWith('.')) {
-    if (AWS_PACKAGE.test(name) && !within(file, 'shared/aws/', 'infra/'))
+    if (AWS_PACKAGE.test(name) && !within(file, 'shared/aws/', 'infra/', 'lambda/client.ts'))
       return 'only shared/aws talks to AWS';
     const isNode = name.startsWith('node:') || builtinModules.includes(name);
     return isNode && within(file, 'shared/wire/') ? 'shared/wire also runs in browsers' : undefined;
@@ -60,7 +67,7 @@ function faultsOf(file: string, source: string) {
 }
 
 test('imports point one way, and the broker reaches the world only through its ports', () => {
-  const files = ['shared', 'functions', 'infra', 'client', 'proxy', 'cli'].flatMap((folder) =>
+  const files = ['shared', 'functions', 'infra', 'client', 'proxy', 'cli', 'lambda'].flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true, encoding: 'utf8' })
       .filter((name) => name.endsWith('.ts'))
       .map((name) => `${folder}/${name.replaceAll('\\', '/')}`),

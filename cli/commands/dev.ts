@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { BrokerSettings } from '../../infra/local/environment.ts';
 import { checkEntityName } from '../../shared/wire/names.ts';
 import { readPairKey, readSecretKey } from '../admin/keys.ts';
+import { parseFunction, type FunctionFlag } from '../dev-function.ts';
 import { CliError, EXIT, UsageError } from '../errors.ts';
 import { printNote, printText, withExamples } from '../output.ts';
 import { countBetween, parseDuration, parseList } from '../units.ts';
@@ -22,6 +23,7 @@ interface DevFlags {
   readonly superUser?: string[];
   readonly corsOrigin?: string[];
   readonly tick?: number;
+  readonly function?: FunctionFlag[];
   readonly fsync?: boolean;
   readonly verbose?: boolean;
 }
@@ -92,6 +94,7 @@ async function runDev(flags: DevFlags): Promise<void> {
     port: flags.port,
     dataDir: flags.dataDir,
     fsync: flags.fsync,
+    functions: flags.function,
     env: process.env,
     logSink: consoleSink((text) => process.stderr.write(text), flags.verbose),
     async startProxy(url) {
@@ -109,6 +112,8 @@ async function runDev(flags: DevFlags): Promise<void> {
   if (proxy) printText(`  Pulsar clients  pulsar://127.0.0.1:${proxy.port}`);
   printText(`  Data folder     ${broker.dataDir}`);
   printText(`  Authentication  ${open ? 'off, for this machine only' : 'on'}`);
+  for (const { file, topic, subscription } of flags.function ?? [])
+    printText(`  Function        ${file}, as ${subscription} on ${topic}`);
 
   await stopped;
   await proxy?.close();
@@ -137,6 +142,11 @@ export function register(program: Command): void {
     .option('--super-user <role>', 'a role that may do everything; repeat for more', parseList)
     .option('--cors-origin <origin>', 'a web origin that may call the HTTP API; repeat for more', parseList)
     .option('--tick <seconds>', 'run every schedule at this period, and shorten graces to match', parseTick)
+    .option(
+      '--function <file=…,topic=…,subscription=…>',
+      'call a Lambda handler with a subscription; repeat for more',
+      parseFunction,
+    )
     .option('--fsync', 'wait for the disk on every write, so that receipts survive a power cut')
     .option('--verbose', 'print every log record, not only warnings and errors')
     .action(runDev);
@@ -145,5 +155,6 @@ export function register(program: Command): void {
     'dev',
     'dev --port 8081 --binary-port off --data-dir /tmp/east',
     'dev --secret-key secret.key --super-user admin',
+    'dev --function file=billing.mjs,topic=orders,subscription=billing,type=Key_Shared',
   );
 }

@@ -8,6 +8,7 @@ import { consoleSink } from './console-log.ts';
 import { type BrokerSettings, functionEnvironment, isOpen } from './environment.ts';
 import { StartError } from './errors.ts';
 import { type Faults, injectFaults } from './faults.ts';
+import { LocalConsumers, type LocalFunction } from './functions/consumers.ts';
 import { GATEWAY_LIMITS, type GatewayLimits } from './gateway/connection.ts';
 import { FrontDoor } from './gateway/front-door.ts';
 import { movePathToQuery, type Rewrite } from './gateway/rewrite.ts';
@@ -50,6 +51,8 @@ export interface LocalBrokerOptions extends BrokerSettings {
   readonly startProxy?: (url: string) => Promise<string | undefined>;
   /** `awsRuntime(runtime)` reaches the stand-ins with no socket. @default the handlers in functions/ */
   readonly handlers?: (env: Environment, runtime: AwsRuntimeOptions) => Handlers | Promise<Handlers>;
+  /** Handlers in local files, each called by a subscription. */
+  readonly functions?: readonly LocalFunction[];
   /** @default 'local' */
   readonly stage?: string;
   readonly rewrite?: Rewrite;
@@ -118,10 +121,12 @@ async function assemble(
   await prepareOutsideStores(outside, env);
 
   const queue = new LocalQueue(database, background, log);
+  const consumers = new LocalConsumers(background, log);
   const standIns: [LocalServiceName, Service | false][] = [
     ['table', !outside.table && embeddedTable(database, env[ENV.table] as string)],
     ['bucket', !outside.bucket && embeddedBucket(files, env[ENV.bucket] as string)],
     ['queue', queue.service],
+    ['functions', consumers.service],
     ['gateway', (request) => sockets.service(request)],
   ];
   const { intercept } = options;
@@ -161,12 +166,15 @@ async function assemble(
     stopSchedules();
     queue.stop();
     sockets.stop();
+    consumers.stop();
     await Promise.race([background.idle(), delay(SHUTDOWN_GRACE_MS, undefined, { ref: false })]);
     // Whatever is left fails on the closed stores, which is no news.
     sink = undefined;
   });
   await sockets.recover();
   door.apis = { functions, sockets };
+  // Last, since a handler may publish as it loads.
+  await consumers.start(options.functions ?? [], runtime, userEnv);
   return { url, port, dataDir, faults, runtime, connectionIds: () => sockets.connectionIds };
 }
 

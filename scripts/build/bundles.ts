@@ -8,6 +8,7 @@ import { ROOT } from './root.ts';
 export const LIBRARIES: Readonly<Record<string, string>> = {
   client: 'client/index.ts',
   schemas: 'client/schemas/index.ts',
+  lambda: 'lambda/index.ts',
   cdk: 'infra/cdk/index.ts',
 };
 
@@ -52,7 +53,15 @@ export async function bundleLibraries(out: string): Promise<void> {
       format: 'cjs',
       outExtension: { '.js': '.cjs' },
       // The rest are copied in: some are ES modules only, which Jest and ts-node cannot require.
-      external: ['aws-cdk-lib', 'constructs', 'ws', 'avsc', 'jsonc-parser', 'protobufjs'],
+      external: [
+        'aws-cdk-lib',
+        'constructs',
+        'ws',
+        'avsc',
+        'jsonc-parser',
+        'protobufjs',
+        '@aws-sdk/client-secrets-manager',
+      ],
       define: { 'import.meta.url': 'importMetaUrl' },
       banner: {
         js: `'use strict';\nconst importMetaUrl = require('node:url').pathToFileURL(__filename).href;`,

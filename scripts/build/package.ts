@@ -7,7 +7,7 @@ import { bundleBrowser, bundleCli, bundleFunctions, bundleLibraries } from './bu
 import { emitDeclarations } from './declarations.ts';
 import { ROOT } from './root.ts';
 
-const SOURCE_FOLDERS = ['shared', 'functions', 'infra', 'client', 'cli', 'proxy', 'scripts/build'];
+const SOURCE_FOLDERS = ['shared', 'functions', 'infra', 'client', 'cli', 'proxy', 'lambda', 'scripts/build'];
 const SOURCE_FILES = ['package.json', 'package-lock.json', 'tsconfig.json'];
 const STAMP = '.stamp';
 

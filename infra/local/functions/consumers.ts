@@ -1,0 +1,136 @@
+import { randomUUID } from 'node:crypto';
+import { basename, resolve } from 'node:path';
+import type { Context } from 'aws-lambda';
+import * as courier from '../../../functions/courier.ts';
+import { awsRuntime, type AwsRuntimeOptions } from '../../../shared/aws/runtime.ts';
+import { MAX_FUNCTION_MS } from '../../../shared/calls/limits.ts';
+import type { Errand } from '../../../shared/calls/sink.ts';
+import type { FunctionOptions } from '../../../shared/calls/target.ts';
+import { identityOf, type Declaration } from '../../../shared/declared/declarations.ts';
+import { GRANT_ENV } from '../../../shared/declared/environment.ts';
+import { wholeTopic } from '../../../shared/declared/names.ts';
+import { declareOnly, parseDeclaration } from '../../../shared/declared/provision.ts';
+import type { Log } from '../../../shared/ports.ts';
+import { ENV, timingFor, type Environment } from '../../../shared/settings.ts';
+import { BrokerError } from '../../../shared/wire/errors.ts';
+import { fullName } from '../../../shared/wire/names.ts';
+import { StartError } from '../errors.ts';
+import type { Background } from '../limiter.ts';
+import { errorResponse, jsonResponse, type Service } from '../service.ts';
+import { HandlerPool } from './pool.ts';
+
+const OWNER = 'geminga dev';
+const COURIER = 'geminga-courier';
+const DEFAULT_TIMEOUT_MS = 30_000;
+
+/** A handler in a file, and the subscription that calls it. */
+export interface LocalFunction extends Partial<FunctionOptions> {
+  readonly file: string;
+  /** @default 'handler' */
+  readonly exportName?: string;
+  readonly topic: string;
+  readonly subscription: string;
+}
+
+/** Lambda's Invoke, for the courier and for handlers in local files. */
+export class LocalConsumers {
+  readonly #background: Background;
+  readonly #log: Log;
+  readonly #pools = new Map<string, HandlerPool>();
+  #courier?: ReturnType<typeof courier.createHandler>;
+  #ready?: () => void;
+  /** Errands that the last run's queue brings wait until the handlers have loaded. */
+  readonly #started = new Promise<void>((resolve) => (this.#ready = resolve));
+  #stopped = false;
+
+  constructor(background: Background, log: Log) {
+    this.#background = background;
+    this.#log = log;
+  }
+
+  readonly service: Service = async ({ path, body }) => {
+    const name = decodeURIComponent(path.split('/')[3] ?? '');
+    if (name === COURIER) {
+      this.#background.add(this.#runCourier(JSON.parse(body.toString()) as Errand));
+      return { status: 202 };
+    }
+    const pool = this.#pools.get(name);
+    if (pool === undefined) return errorResponse(404, 'ResourceNotFoundException', `No function ${name}`);
+    const warn = (trace: string): void => this.#log.warn(`${name}: ${trace}`);
+    const outcome = this.#stopped ? undefined : await pool.call(name, body.toString(), warn);
+    if (outcome !== undefined && 'answer' in outcome)
+      return { status: 200, body: Buffer.from(outcome.answer) };
+    // A call that a shutdown cut off counts against no message.
+    if (outcome === undefined || this.#stopped)
+      return errorResponse(502, 'ResourceNotReadyException', 'Not loaded');
+    warn(outcome.trace);
+    return {
+      ...jsonResponse(200, { errorType: outcome.errorType }),
+      headers: { 'x-amz-function-error': 'Unhandled' },
+    };
+  };
+
+  /** Subscribes these functions, and detaches those of earlier runs that are not among them. */
+  async start(
+    functions: readonly LocalFunction[],
+    runtime: AwsRuntimeOptions & { readonly env: Environment },
+    userEnv: Environment,
+  ): Promise<void> {
+    const ports = awsRuntime(runtime);
+    this.#courier = courier.createHandler(ports);
+    const env = {
+      ...userEnv,
+      [GRANT_ENV.url]: runtime.env[ENV.httpUrl],
+      [GRANT_ENV.socketUrl]: '',
+      [GRANT_ENV.tokenSecret]: '',
+    };
+    try {
+      const declarations = functions.map((each) => this.#add(each, env));
+      if (new Set(declarations.map(identityOf)).size < declarations.length)
+        throw new StartError('Two functions name the same subscription.');
+      for (const pool of this.#pools.values()) await pool.check();
+      const broker = ports.open({ requestId: 'local', remainingMs: timingFor().invocationMs });
+      await declareOnly(broker, OWNER, declarations);
+    } catch (cause) {
+      throw cause instanceof BrokerError
+        ? new StartError(`Cannot subscribe a function. ${cause.message}`, { cause })
+        : cause;
+    } finally {
+      this.#ready!();
+    }
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#ready!();
+    for (const pool of this.#pools.values()) pool.close();
+  }
+
+  #add(
+    { file, exportName = 'handler', subscription, ...options }: LocalFunction,
+    env: Environment,
+  ): Declaration {
+    const { timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+    const base = `${basename(file)}#${exportName}`;
+    const functionArn = this.#pools.has(base) ? `${base}-${this.#pools.size + 1}` : base;
+    this.#pools.set(functionArn, new HandlerPool({ file: resolve(file), exportName, timeoutMs }, env));
+    const topic = fullName(wholeTopic(options.topic));
+    return parseDeclaration({
+      ...options,
+      kind: 'subscription',
+      topic,
+      name: subscription,
+      timeoutMs,
+      functionArn,
+      courierArn: COURIER,
+    });
+  }
+
+  async #runCourier(errand: Errand): Promise<void> {
+    await this.#started;
+    const endMs = Date.now() + MAX_FUNCTION_MS;
+    const context = { awsRequestId: randomUUID(), getRemainingTimeInMillis: () => endMs - Date.now() };
+    // It has logged its own failure, and the batch's ack timeout is the retry.
+    await this.#courier?.(errand, context as Context).catch(() => {});
+  }
+}

@@ -1,0 +1,99 @@
+import { laneOf } from '../shared/calls/event-types.ts';
+import type {
+  GemingaBatchItemFailure,
+  GemingaBatchResponse,
+  GemingaEvent,
+} from '../shared/calls/event-types.ts';
+import { groupBy } from '../shared/collections.ts';
+import { mapAll } from '../shared/concurrency.ts';
+import { BatchMessage } from './message.ts';
+
+// Enough to return the answer.
+const RETURN_MARGIN_MS = 200;
+
+export interface EachOptions {
+  /** How many messages are handled at once. Those that must keep an order never are. @default 1 */
+  readonly concurrency?: number;
+  /** @default prints the error with the message's id */
+  readonly onError?: (error: unknown, message: BatchMessage) => void;
+}
+
+interface Clock {
+  getRemainingTimeInMillis(): number;
+}
+
+/**
+ * An event's messages, and a record of which have failed. `decodeBatch` makes one, and so can a handler
+ * that does without middy.
+ */
+export class Batch implements Iterable<BatchMessage> {
+  readonly event: GemingaEvent;
+  readonly messages: readonly BatchMessage[];
+  readonly #endMs: number;
+  readonly #failures = new Map<string, GemingaBatchItemFailure>();
+
+  constructor(event: GemingaEvent, context?: Clock) {
+    if (event?.eventSource !== 'geminga')
+      throw new TypeError('The event is not a batch from Geminga: its eventSource is not "geminga".');
+    this.event = event;
+    this.messages = event.Records.map((record) => {
+      const itemIdentifier = record.messageId;
+      return new BatchMessage(record, () => this.#failures.set(itemIdentifier, { itemIdentifier }));
+    });
+    const leftMs = context?.getRemainingTimeInMillis?.() ?? Infinity;
+    this.#endMs = Math.min(Date.parse(event.deadline), Date.now() + leftMs) - RETURN_MARGIN_MS;
+  }
+
+  [Symbol.iterator](): Iterator<BatchMessage> {
+    return this.messages.values();
+  }
+
+  /**
+   * Handles each message, and fails those for which `handle` throws. It passes over the messages that must
+   * come after a failed one, and starts none once less time is left than the slowest so far took. Those
+   * come again with no failure counted.
+   */
+  async each(handle: (message: BatchMessage) => unknown, options: EachOptions = {}): Promise<void> {
+    const { concurrency = 1, onError = printError } = options;
+    if (!Number.isInteger(concurrency) || concurrency < 1)
+      throw new RangeError(`concurrency must be a whole number from 1, not ${concurrency}`);
+    const laneOfMessage = (message: BatchMessage): unknown =>
+      laneOf(this.event.subscriptionType, message.record) ?? message;
+    const stopped = new Set<unknown>();
+    let slowestMs: number | undefined;
+
+    const handleOne = async (message: BatchMessage): Promise<void> => {
+      const [lane, startMs] = [laneOfMessage(message), Date.now()];
+      if (stopped.has(lane) || (slowestMs !== undefined && startMs + slowestMs > this.#endMs)) {
+        if (!this.#failures.has(message.id))
+          this.#failures.set(message.id, { itemIdentifier: message.id, attempted: false });
+      } else {
+        try {
+          await handle(message);
+        } catch (error) {
+          message.fail();
+          onError(error, message);
+        }
+        slowestMs = Math.max(slowestMs ?? 0, Date.now() - startMs);
+      }
+      if (this.#failures.has(message.id)) stopped.add(lane);
+    };
+    const runs = concurrency === 1 ? [this.messages] : groupBy(this.messages, laneOfMessage).values();
+    await mapAll<readonly BatchMessage[], void>(
+      runs,
+      async (run) => {
+        for (const message of run) await handleOne(message);
+      },
+      concurrency,
+    );
+  }
+
+  /** What the handler must return. */
+  response(): GemingaBatchResponse {
+    return { batchItemFailures: [...this.#failures.values()] };
+  }
+}
+
+function printError(error: unknown, { id }: BatchMessage): void {
+  console.error(`Message ${id} failed:`, error);
+}

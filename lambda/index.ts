@@ -1,0 +1,12 @@
+/** `geminga/lambda`. Whatever is exported here keeps working in later releases. */
+export type {
+  FunctionSubscriptionType,
+  GemingaBatchItemFailure,
+  GemingaBatchResponse,
+  GemingaEvent,
+  GemingaRecord,
+} from '../shared/calls/event-types.ts';
+export { Batch, type EachOptions } from './batch.ts';
+export { functionClient, functionProducer } from './client.ts';
+export type { BatchMessage } from './message.ts';
+export { decodeBatch } from './middleware.ts';

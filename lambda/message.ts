@@ -1,0 +1,49 @@
+import type { GemingaRecord } from '../shared/calls/event-types.ts';
+
+/** One record of a batch, decoded. Its fields are named as those of the client's messages are. */
+export class BatchMessage {
+  /** In base64, as in a receipt. It is the same on every delivery. */
+  readonly id: string;
+  readonly key?: string;
+  readonly properties: Readonly<Record<string, string>>;
+  readonly publishTime: Date;
+  readonly eventTime?: Date;
+  /** 0 on the first delivery. */
+  readonly redeliveryCount: number;
+  /** As it came, with the fields that few need. */
+  readonly record: GemingaRecord;
+  readonly #onFail: () => void;
+  #payload?: Buffer;
+
+  /** @internal */
+  constructor(record: GemingaRecord, onFail: () => void) {
+    this.id = record.messageId;
+    this.key = record.key;
+    this.properties = record.properties;
+    this.publishTime = new Date(record.publishTime);
+    this.eventTime = record.eventTime === undefined ? undefined : new Date(record.eventTime);
+    this.redeliveryCount = record.redeliveryCount;
+    this.record = record;
+    this.#onFail = onFail;
+  }
+
+  get payload(): Uint8Array {
+    const { payload, payloadUrl } = this.record;
+    if (payload === undefined)
+      throw new Error(`The payload is too large for an event. GET it from ${payloadUrl}`);
+    return (this.#payload ??= Buffer.from(payload, 'base64'));
+  }
+
+  text(): string {
+    return new TextDecoder('utf-8', { ignoreBOM: true }).decode(this.payload);
+  }
+
+  json<Value = unknown>(): Value {
+    return JSON.parse(new TextDecoder().decode(this.payload)) as Value;
+  }
+
+  /** It will come again after its back-off, or become a dead letter. */
+  fail(): void {
+    this.#onFail();
+  }
+}
