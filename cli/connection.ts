@@ -61,15 +61,14 @@ export function connectionOf(command: Command): Connection {
     token: token?.startsWith('file:') ? tokenFile(token) : token?.replace(/^token:/, ''),
   };
   try {
-    // Only to check the addresses: it connects to nothing.
-    void new Endpoint(connection);
+    // This only checks the addresses: it connects to nothing.
+    return { ...connection, url: new Endpoint(connection).url };
   } catch (error) {
     throw new UsageError(
       (error as Error).message,
       'Check --url and --socket-url, or GEMINGA_URL and GEMINGA_SOCKET_URL.',
     );
   }
-  return connection;
 }
 
 export function adminOf(command: Command): Admin {

@@ -153,7 +153,8 @@ export function roleSegment(role: string): string {
       `The role ${JSON.stringify(role)} cannot be part of a path: it has "?", or an empty or dotted part.`,
     );
   }
-  return encodeURIComponent(role);
+  // CloudFront refuses %2B, and lets the sign itself through.
+  return encodeURIComponent(role).replaceAll('%2B', '+');
 }
 
 export function namespaceRoute(namespace: string): string {

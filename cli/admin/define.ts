@@ -1,6 +1,6 @@
 /** The admin commands are data. This turns one into a command of commander's. */
 import { Option, type Command } from 'commander';
-import type { Admin } from '../../client/admin.ts';
+import { namespaceRoute, segment, type Admin } from '../../client/admin.ts';
 import { adminOf, withConnection } from '../connection.ts';
 import { UsageError } from '../errors.ts';
 import { formatOf, printNote, printValue, withExamples, withOutput, type Format } from '../output.ts';
@@ -72,6 +72,17 @@ const ARGUMENT_HELP: Readonly<Record<string, string>> = {
   topic: 'as name, tenant/namespace/name or persistent://tenant/namespace/name',
 };
 
+/** A malformed name is a fault of the command line. Topic names are checked where they are parsed. */
+function checkArgument(argument: string | undefined, name: string | undefined): void {
+  if (name === undefined) return;
+  try {
+    if (argument === '<namespace>') namespaceRoute(name);
+    else segment(name);
+  } catch (error) {
+    throw new UsageError((error as Error).message);
+  }
+}
+
 export function addCommand(parent: Command, definition: Spec, groupWord?: string): void {
   const { word, summary, argument, example, ownUrl } = definition;
   const command = parent
@@ -94,6 +105,7 @@ export function addCommand(parent: Command, definition: Spec, groupWord?: string
   withExamples(command, [groupWord, word, example].filter(Boolean).join(' '));
 
   command.action(async () => {
+    checkArgument(argument, command.args[0]);
     const format = formatOf(command);
     const call = { admin: adminOf(command), name: command.args[0] ?? '', given: command.opts(), format };
     if (definition.read) return printValue(await definition.read(call), format);

@@ -1,5 +1,5 @@
 import { namespaceRoute } from '../../client/admin.ts';
-import { parseList } from '../units.ts';
+import { parseCount, parseList } from '../units.ts';
 import { spec, type Group } from './define.ts';
 import { NAMESPACE } from './levels.ts';
 import { BOTH_RATES_COMMAND } from './limit-policies.ts';
@@ -26,6 +26,11 @@ export const NAMESPACES: Group = {
       summary: 'create a namespace',
       flags: {
         clusters: { spelling: '-c, --clusters <clusters>', help: 'replicate among these', parse: parseList },
+        bundles: {
+          spelling: '-b, --bundles <count>',
+          help: 'ignored: there are no brokers to spread it over',
+          parse: parseCount,
+        },
       },
       write: ({ admin, name, given: { clusters } }) =>
         admin.request('PUT', namespaceRoute(name), clusters && { replication_clusters: clusters }),

@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from 'commander';
+import { segment } from '../../client/admin.ts';
 import { decodeMessageId, parseMessageId } from '../../shared/wire/message-id.ts';
 import type { MessageId } from '../../shared/wire/message.ts';
 import { durationIn, orUnlimited, parseCount, parseDuration, parseSize } from '../units.ts';
@@ -30,6 +31,9 @@ export const megabytes: Parser<number> = inUnitsOf(1024 * 1024, parseSize);
 export const countLimit: Parser<number> = orUnlimited(parseCount);
 export const sizeLimit: Parser<number> = orUnlimited(parseSize);
 export const secondsLimit: Parser<number> = orUnlimited(seconds);
+
+/** The broker has the last word on a name. This refuses one that could not reach it. */
+export const subscriptionName: Parser<string> = asArgument((text) => segment(text) && text);
 
 /** The text form, or base64 as a socket gives it. */
 export const messageId: Parser<MessageId> = asArgument((text) =>

@@ -1,16 +1,27 @@
-import { namespaceRoute, roleSegment, topicRoute } from '../../client/admin.ts';
+import { namespaceRoute, roleSegment, topicRoute, type Admin } from '../../client/admin.ts';
 import { fullName, namespaceOf, parseTopicName, quote } from '../../shared/wire/names.ts';
 import { UsageError } from '../errors.ts';
-import { printJson, printTable } from '../output.ts';
-import { parseList } from '../units.ts';
+import { printJson, printNote, printTable } from '../output.ts';
+import { oneOf, parseList } from '../units.ts';
 import { spec, type Spec } from './define.ts';
 import type { Level } from './levels.ts';
+
+const parseAction = oneOf('produce', 'consume', 'read', 'admin', 'replicate');
+// The broker refuses these with its reason.
+const PULSAR_ACTIONS = ['functions', 'sources', 'sinks', 'packages'];
+
+function parseActions(text: string, earlier: readonly string[] = []): string[] {
+  const actions = parseList(text.toLowerCase(), earlier);
+  return (actions.length === 0 ? [''] : actions).map((action) =>
+    PULSAR_ACTIONS.includes(action) ? action : parseAction(action),
+  );
+}
 
 const ROLE = { spelling: '-r, --role <role>', help: "the token's subject", required: true } as const;
 const ACTIONS = {
   spelling: '-a, --actions <actions>',
   help: 'any of produce, consume, read (readers only), admin and replicate',
-  parse: parseList,
+  parse: parseActions,
   required: true,
 } as const;
 const TOPICS = {
@@ -52,8 +63,7 @@ export function permissionCommands(level: Level): Spec[] {
       flags: { role: ROLE, actions: ACTIONS, ...topics },
       example: `${level.example} --role billing --actions produce,consume`,
       async write({ admin, name, given }) {
-        const actions = given.actions.map((action) => action.toLowerCase());
-        for (const route of routes(name, given)) await admin.request('POST', route, actions);
+        for (const route of routes(name, given)) await admin.request('POST', route, given.actions);
       },
     }),
     spec({
@@ -63,10 +73,37 @@ export function permissionCommands(level: Level): Spec[] {
       flags: { role: ROLE, ...topics },
       example: `${level.example} --role billing`,
       async write({ admin, name, given }) {
-        for (const route of routes(name, given)) await admin.request('DELETE', route);
+        const places = routes(name, given);
+        const namespace = level.kind === 'namespace' ? name : namespaceOf(parseTopicName(name));
+        // The look is only advice, and must not stand in the way of a revocation.
+        const look = (): Promise<string[] | undefined> =>
+          grantsOf(admin, namespace, given.role).catch(() => undefined);
+        const before = await look();
+        for (const route of places) await admin.request('DELETE', route);
+        // Revoking is idempotent, so a mistyped role or the wrong level would otherwise look like success.
+        const after = await look();
+        if (!before || !after) return;
+        if (after.length === before.length) printNote(`The role ${quote(given.role)} had no grant there.`);
+        if (after.length > 0) printNote(`The role still has a grant on ${after.join(', ')}.`);
       },
     }),
   ];
+}
+
+interface AuthPolicies {
+  readonly namespace_auth: object;
+  readonly destination_auth: Readonly<Record<string, object>>;
+}
+
+/** The namespace, and those of its topics, on which the role has a grant. */
+async function grantsOf(admin: Admin, namespace: string, role: string): Promise<string[]> {
+  const { auth_policies: auth } = await admin.request<{ auth_policies: AuthPolicies }>(
+    'GET',
+    namespaceRoute(namespace),
+  );
+  return [[namespace, auth.namespace_auth] as const, ...Object.entries(auth.destination_auth)]
+    .filter(([, grants]) => Object.hasOwn(grants, role))
+    .map(([place]) => place);
 }
 
 /** Every name is checked before any grant is made, and none can widen to more than was asked. */

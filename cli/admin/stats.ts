@@ -52,21 +52,32 @@ function printStats(stats: TopicStats, format: Format): void {
   }
 }
 
+/** What pulsar-admin must be asked for. */
+const ALWAYS_ON = {
+  getPreciseBacklog: { spelling: '--get-precise-backlog', help: 'it always is', also: ['-gpb'] },
+  getSubscriptionBacklogSize: {
+    spelling: '--get-subscription-backlog-size',
+    help: 'it is always there',
+    also: ['-sbs'],
+  },
+} as const;
+
 export const STATS_COMMANDS: readonly Spec[] = [
   spec({
     ...ON_TOPIC,
     word: 'stats',
     summary: 'show traffic, storage and backlogs; --output json has every field',
-    flags: {
-      getPreciseBacklog: { spelling: '--get-precise-backlog', help: 'it always is', also: ['-gpb'] },
-    },
+    flags: ALWAYS_ON,
     show: async ({ admin, name, format }) => printStats(await admin.topicStats(name), format),
   }),
   spec({
     word: 'partitioned-stats',
     summary: 'the same, for a partitioned topic',
     argument: '<topic>',
-    flags: { perPartition: { spelling: '--per-partition', help: "each partition's figures too" } },
+    flags: {
+      ...ALWAYS_ON,
+      perPartition: { spelling: '--per-partition', help: "each partition's figures too" },
+    },
     example: 'acme/prod/events --per-partition',
     async show({ admin, name, given: { perPartition = false }, format }) {
       const route = `${topicRoute(name)}/partitioned-stats`;

@@ -57,13 +57,13 @@ export const STORAGE_POLICIES: readonly Policy[] = [
         spelling: '--offloadAfterThreshold <size>',
         help: 'once a partition has this much in the table; -1 is never',
         parse: sizeLimit,
-        also: ['-oat', '--offload-threshold-in-bytes', '--offloadThresholdInBytes'],
+        also: ['-oat', '-t', '--offload-threshold-in-bytes', '--offloadThresholdInBytes'],
       },
       offloadAfterThresholdInSeconds: {
         spelling: '--offloadAfterThresholdInSeconds <duration>',
         help: 'at this age; -1 is never',
         parse: secondsLimit,
-        also: ['-oats', '--offload-threshold-in-seconds', '--offloadThresholdInSeconds'],
+        also: ['-oats', '-ts', '--offload-threshold-in-seconds', '--offloadThresholdInSeconds'],
       },
       offloadAfterElapsed: {
         spelling: '--offloadAfterElapsed <duration>',

@@ -6,11 +6,12 @@ import { printList, printNote, printValue } from '../output.ts';
 import { countBetween, parseCount, parseDuration, parseMoment } from '../units.ts';
 import { FORCE, requireOne, spec, type Spec } from './define.ts';
 import { ON_TOPIC, ownRoute, TOPIC } from './levels.ts';
-import { messageId, seconds } from './parsers.ts';
+import { messageId, seconds, subscriptionName } from './parsers.ts';
 
 export const SUBSCRIPTION = {
   spelling: '-s, --subscription <name>',
   help: 'its name',
+  parse: subscriptionName,
   required: true,
 } as const;
 export const ON_SUBSCRIPTION = { ...ON_TOPIC, example: `${TOPIC.example} -s billing` } as const;

@@ -18,6 +18,11 @@ const PARTITIONS = {
   required: true,
 } as const;
 
+const DELETION = {
+  force: FORCE,
+  deleteSchema: { spelling: '-d, --deleteSchema', help: 'its schemas always go with it' },
+} as const;
+
 const parseDomain = oneOf('PERSISTENT', 'NON_PERSISTENT');
 
 const TOPIC_COMMANDS: readonly Spec[] = [
@@ -101,7 +106,7 @@ const TOPIC_COMMANDS: readonly Spec[] = [
     ...ON_TOPIC,
     word: 'delete',
     summary: 'delete a topic without partitions, and its messages',
-    flags: { force: FORCE },
+    flags: DELETION,
     write: ({ admin, name, given: { force } }) =>
       admin.request('DELETE', topicRoute(name), undefined, { query: { force } }),
   }),
@@ -109,7 +114,7 @@ const TOPIC_COMMANDS: readonly Spec[] = [
     ...PARTITIONED,
     word: 'delete-partitioned-topic',
     summary: 'delete a partitioned topic, and its messages',
-    flags: { force: FORCE },
+    flags: DELETION,
     write: ({ admin, name, given: { force } }) =>
       admin.request('DELETE', `${topicRoute(name)}/partitions`, undefined, { query: { force } }),
   }),

@@ -49,7 +49,8 @@ function checkText(kind: string, text: string, maxBytes: number): void {
 function checkPathText(kind: string, text: string, maxBytes: number): void {
   checkText(kind, text, maxBytes);
   const bad = NOT_IN_PATH.exec(text);
-  if (bad !== null) throw invalid(kind, text, `${quote(bad[0])} is not allowed, as none of % + ? , is`);
+  if (bad !== null)
+    throw invalid(kind, text, `${quote(bad[0])} is not allowed: no name may hold %, +, ? or a comma`);
   if (text.split('/').some((part) => part === '' || part === '.' || part === '..')) {
     throw invalid(kind, text, 'URLs drop a part that is empty, "." or ".."');
   }
@@ -57,7 +58,7 @@ function checkPathText(kind: string, text: string, maxBytes: number): void {
 
 export function checkEntityName(kind: 'tenant' | 'namespace' | 'cluster', text: string): void {
   const bad = NOT_IN_ENTITY.exec(text);
-  if (bad !== null) throw invalid(kind, text, `${quote(bad[0])} is not one of A-Z a-z 0-9 _ - = : .`);
+  if (bad !== null) throw invalid(kind, text, `${quote(bad[0])} is not one of . _ - = : A-Z a-z 0-9`);
   checkPathText(kind, text, MAX_ENTITY_NAME_BYTES);
 }
 

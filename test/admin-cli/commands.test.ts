@@ -92,6 +92,33 @@ test('--topics grants the topics named, or the namespace, and never more than wa
   expect((await run('topics permissions y --output table')).stdout).toBe('ROLE  ACTIONS\nc     read\n');
 });
 
+test('a revocation says when it took nothing away, and what the role keeps', async () => {
+  await json('namespaces create public/grants -b 4');
+  await json('namespaces grant-permission public/grants -r a+b@c -a Read --topics x');
+  expect(await run('namespaces revoke-permission public/grants -r a+b@c')).toMatchObject({
+    code: 0,
+    stderr:
+      'The role "a+b@c" had no grant there.\nThe role still has a grant on persistent://public/grants/x.\n',
+  });
+  expect(await run('topics revoke-permission public/grants/x -r a+b@c')).toMatchObject({
+    code: 0,
+    stderr: '',
+  });
+  expect(await json('topics permissions public/grants/x')).toEqual({});
+  await json('namespaces delete public/grants');
+});
+
+test.for([
+  ['namespaces delete public', 'tenant/namespace'],
+  ['tenants delete ""', 'is not a name'],
+  ['tenants get a/b', 'Invalid tenant name'],
+  ['topics unsubscribe t -s ..', 'is not a name'],
+  ['namespaces grant-permission public/default -r r -a prodce', 'Expected one of produce'],
+  ['namespaces grant-permission public/default -r r -a ""', 'Expected one of produce'],
+])('%s is a wrong command line', async ([line, text]) => {
+  expect(await run(line!)).toMatchObject({ code: 2, stderr: expect.stringContaining(text!) });
+});
+
 test('a cluster is named by --url or --broker-url, and its token is read from a file and never shown', async () => {
   const folder = await mkdtemp(join(tmpdir(), 'geminga-token-'));
   onTestFinished(() => rm(folder, { recursive: true }));

@@ -153,7 +153,7 @@ test.each([
   ['set-retention acme/prod --time 7d', 2, "required option '-s, --size <size>'"],
   ['set-retention acme/prod --time soon --size 1G', 2, 'Expected a duration such as'],
   ['set-retention acme/prod --time -1 --size 0', 1, 'Retention time and size must'],
-  ['set-retention acme --time 1d --size 1G', 1, 'tenant/namespace'],
+  ['set-retention acme --time 1d --size 1G', 2, 'tenant/namespace'],
   ['set-deduplication acme/prod', 2, 'Give --enable or --disable.'],
   ['set-deduplication acme/prod -e -d', 2, 'not both'],
   ['set-publish-rate acme/prod', 2, 'Give --msg-publish-rate or --byte-publish-rate.'],
