@@ -1,30 +1,21 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { delimiter, join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { chromium, type Browser, type Page } from 'playwright-core';
+import type { Browser, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { bundleBrowser } from '../../scripts/build/bundles.ts';
 import { startRelay } from '../client/relay.ts';
 import { signToken, startBroker, type TestBroker } from '../support/broker.ts';
 import { makeFolder, removeFolder } from '../support/folders.ts';
+import { launchChromium } from './chromium.ts';
 
 declare const geminga: typeof import('../../client/index.ts');
 declare const cut: () => Promise<void>;
 
-const OFFLINE = [
-  '--disable-gpu',
-  '--disable-quic',
-  '--no-first-run',
-  '--disable-background-networking',
-  '--disable-component-update',
-  '--disable-sync',
-  '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
-];
 const PAGE = `<!doctype html><script type="module">import * as sdk from '/sdk.js'; window.geminga = sdk;</script>`;
 
 const secretKey = randomBytes(32);
@@ -41,13 +32,6 @@ let browser: Browser;
 let page: Page;
 let token: string;
 
-function findChromium() {
-  const folders = process.env.PATH!.split(delimiter);
-  const path = folders.map((folder) => resolve(folder, process.env.CHROMIUM ?? 'chromium')).find(existsSync);
-  if (!path) throw new Error('Chromium is missing. Run .ci/install/chromium.sh, or set CHROMIUM.');
-  return path;
-}
-
 beforeAll(async () => {
   const folder = await makeFolder();
   await bundleBrowser(folder);
@@ -59,7 +43,7 @@ beforeAll(async () => {
   broker = await startBroker({ secretKey, superUsers: ['root'], env });
   relay = await startRelay(broker.url);
   token = await signToken(secretKey, 'root');
-  browser = await chromium.launch({ executablePath: findChromium(), args: OFFLINE });
+  browser = await launchChromium();
   page = await browser.newPage();
   await page.exposeFunction('cut', () => relay.cut());
   await page.goto(origin);

@@ -8,7 +8,7 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { ROOT } from '../../scripts/build/root.ts';
 import { buildConstruct, only, type BuiltPackage } from '../cdk/support/package.ts';
-import { adoptedProps, everyProp } from '../cdk/support/variants.ts';
+import { adoptedProps, declareEverything, everyProp } from '../cdk/support/variants.ts';
 
 const run = promisify(execFile);
 
@@ -48,6 +48,7 @@ test('cfn-lint finds nothing, whatever the props', async () => {
   const templates = variants.map((props) =>
     built.synthesize((stack) => new built.Broker(stack, 'Broker', props(stack))),
   );
+  templates.push(built.synthesize((stack) => declareEverything(new built.Broker(stack, 'Broker'), stack)));
   expect(await lint(templates)).toBe('');
 });
 

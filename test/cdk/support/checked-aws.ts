@@ -15,8 +15,9 @@ const STAND_INS = { dynamodb: 'table', s3: 'bucket', sqs: 'queue', 'execute-api'
  */
 export async function serveCheckedAws(
   template: Template,
-  secret: string,
+  secrets: ReadonlyMap<string, string>,
   standIns: () => AwsRuntimeOptions['requestHandlers'],
+  invoke: (functionArn: string, event: unknown, waited: boolean) => Promise<unknown>,
 ) {
   /** Both hold "function action". */
   const used = new Set<string>();
@@ -27,12 +28,12 @@ export async function serveCheckedAws(
     const [, caller, service] = /Credential=(\w+)\/\d+\/[\w-]+\/([\w-]+)\//.exec(
       request.headers.authorization!,
     )!;
-    const { Description, Environment } = template.Resources[caller!]!.Properties;
+    const { Description = caller, Environment } = template.Resources[caller!]!.Properties;
     const { method = '', headers } = request;
     const url = new URL(request.url!, 'http://aws');
     const body = await buffer(request);
     // The call came here and not to the address in the environment, so that address is what IAM would see.
-    const socketApiId = /^https:\/\/(\w+)\./.exec(Environment.Variables[ENV.connectionsUrl])![1]!;
+    const socketApiId = /^https:\/\/(\w+)\./.exec(Environment.Variables[ENV.connectionsUrl])?.[1] ?? '';
 
     if (!statements.has(caller!)) statements.set(caller!, statementsOf(template, caller!));
     for (const access of accessesOf({ service: service!, method, url, headers, body }, socketApiId)) {
@@ -45,7 +46,21 @@ export async function serveCheckedAws(
       return response.writeHead(403, { 'x-amzn-errortype': 'AccessDeniedException' }).end(refusal);
     }
 
-    if (service === 'secretsmanager') return response.end(JSON.stringify({ SecretString: secret }));
+    if (service === 'secretsmanager')
+      return response.end(
+        JSON.stringify({ SecretString: secrets.get(JSON.parse(body.toString()).SecretId) }),
+      );
+    if (service === 'lambda') {
+      const functionArn = decodeURIComponent(url.pathname.split('/')[3]!);
+      if (headers['x-amzn-trace-id']) denied.set('a chain that Lambda would end as a loop', functionArn);
+      const waited = headers['x-amz-invocation-type'] !== 'Event';
+      const running = invoke(functionArn, JSON.parse(body.toString()), waited);
+      if (!waited) return response.writeHead(202).end();
+      return running.then(
+        (result) => response.end(JSON.stringify(result)),
+        () => response.writeHead(200, { 'x-amz-function-error': 'Unhandled' }).end('{"errorType":"Error"}'),
+      );
+    }
     const query = Object.fromEntries(url.searchParams);
     const standIn = standIns()![STAND_INS[service!]];
     const { response: reply } = await standIn.handle({ method, path: url.pathname, query, headers, body });

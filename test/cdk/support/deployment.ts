@@ -7,7 +7,7 @@ import { startEdge } from '../../../scripts/edge.ts';
 import { ENV } from '../../../shared/settings.ts';
 import { serveCheckedAws } from './checked-aws.ts';
 import { startFunction } from './lambda.ts';
-import { only, resourcesOf, type BuiltPackage, type Template } from './package.ts';
+import { resourcesOf, type BuiltPackage, type Template } from './package.ts';
 import { REGION, resolveTemplate } from './resolve.ts';
 import { wiringOf } from './wiring.ts';
 
@@ -28,8 +28,13 @@ export async function deploy(
   const template = resolveTemplate(synthesized, NAMES);
   edit?.(template);
   const wiring = wiringOf(template);
-  const { PasswordLength } = only(template, 'SecretsManager::Secret').Properties.GenerateSecretString;
-  const secret = randomBytes(PasswordLength / 2).toString('hex');
+  const secrets = new Map<string, string>(
+    resourcesOf(template, 'SecretsManager::Secret').map(({ attributes, Properties }) => [
+      attributes.Ref,
+      randomBytes(Properties.GenerateSecretString.PasswordLength / 2).toString('hex'),
+    ]),
+  );
+  const secret = secrets.get(template.Outputs.BrokerSigningSecretArn!.Value)!;
   const logs: string[] = [];
   /** Invocations that failed, and errors of the stand-ins. */
   const failures: string[] = [];
@@ -37,19 +42,36 @@ export async function deploy(
 
   let local: LocalBroker;
   let standIns: LocalBroker['runtime']['requestHandlers'];
-  const aws = await serveCheckedAws(template, secret, () => standIns);
+  const errands = new Set<Promise<unknown>>();
+  const invoke = (functionArn: string, event: unknown) =>
+    functions.get(functionArn.split(':')[6]!)!.invoke(event);
+  const aws = await serveCheckedAws(
+    template,
+    secrets,
+    () => standIns,
+    (functionArn, event, waited) => {
+      if (waited) return invoke(functionArn, event);
+      const errand = invoke(functionArn, event).catch((error) => failures.push(String(error)));
+      errands.add(errand);
+      return errand;
+    },
+  );
   const edge = await startEdge((path) => ({ url: local.url, functionCode: wiring.edgeFunction(path) }));
 
   const functions = new Map<string, ReturnType<typeof startFunction>>();
   for (const definition of resourcesOf(template, 'Lambda::Function')) {
-    const { Variables } = definition.Properties.Environment;
-    if (Variables[ENV.httpUrl] === template.Outputs.BrokerUrl!.Value) Variables[ENV.httpUrl] = edge.url;
+    const { Variables } = (definition.Properties.Environment ??= { Variables: {} });
+    for (const name of Object.keys(Variables))
+      if (Variables[name] === template.Outputs.BrokerUrl!.Value) Variables[name] = edge.url;
     const env = {
       AWS_REGION: REGION,
       AWS_ACCESS_KEY_ID: definition.id,
       AWS_SECRET_ACCESS_KEY: 'local',
       AWS_ENDPOINT_URL: aws.url,
       AWS_ENDPOINT_URL_APIGATEWAYMANAGEMENTAPI: aws.url,
+      // With these two, the SDK passes the trace on, as it does on Lambda.
+      AWS_LAMBDA_FUNCTION_NAME: definition.id,
+      _X_AMZN_TRACE_ID: 'Root=1-0-0;Lineage=1:0:0',
       AWS_EC2_METADATA_DISABLED: 'true',
       AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
     };
@@ -59,7 +81,12 @@ export async function deploy(
       skippedMs: () => skippedMs,
       log: (line) => void logs.push(line),
     };
-    functions.set(definition.id, startFunction(definition, platform));
+    let started: ReturnType<typeof startFunction> | undefined;
+    // At its first call, as on Lambda: a user's function may publish as it loads.
+    functions.set(definition.id, {
+      invoke: (event) => (started ??= startFunction(definition, platform)).invoke(event),
+      stop: async () => (await started?.stop()) ?? 0,
+    });
   }
   const call = (target: (event) => string) => async (event) => functions.get(target(event))!.invoke(event);
   const scheduled = (name: string) => call(() => wiring.scheduled().find((id) => id.includes(name))!);
@@ -92,6 +119,8 @@ export async function deploy(
     url: edge.url,
     template,
     secret,
+    secrets,
+    invoke,
     token: await tokenFor('admin'),
     used: aws.used,
     denied: aws.denied,
@@ -105,6 +134,7 @@ export async function deploy(
     },
     async close() {
       await edge.close();
+      await Promise.all(errands);
       await local.close();
       await Promise.all([...functions.values()].map(({ stop }) => stop()));
       aws.close();

@@ -4,6 +4,8 @@ import { arn } from './resolve.ts';
 export interface Access {
   readonly action: string;
   readonly resource: string;
+  /** The partition key, where one item is read. */
+  readonly leadingKey?: string;
 }
 
 export interface AwsRequest {
@@ -15,16 +17,37 @@ export interface AwsRequest {
   readonly body: Buffer;
 }
 
-/** The statements of a function's role, in a resolved template. */
+/** The statements of a function's role in a resolved template, and of the resource policies that name it. */
 export function statementsOf(template: Template, functionId: string): any[] {
   const { Role } = template.Resources[functionId]!.Properties;
   const role = resourcesOf(template, 'IAM::Role').find(({ attributes }) => attributes.Arn === Role)!;
-  if (role.Properties.ManagedPolicyArns || role.Properties.Policies) {
+  // A user's function has Lambda's policy for logs.
+  const managed = role.Properties.ManagedPolicyArns?.filter(
+    (each) => !each.endsWith('/AWSLambdaBasicExecutionRole'),
+  );
+  if (managed?.length > 0 || role.Properties.Policies) {
     throw new Error(`${role.id} has policies that this check does not read`);
   }
-  return resourcesOf(template, 'IAM::Policy')
+  const own = resourcesOf(template, 'IAM::Policy')
     .filter(({ Properties }) => Properties.Roles.includes(role.attributes.Ref))
     .flatMap(({ Properties }) => Properties.PolicyDocument.Statement);
+  const onFunctions = resourcesOf(template, 'Lambda::Permission')
+    .filter(({ Properties }) => Properties.Principal === Role)
+    .map(({ Properties }) => ({
+      Effect: 'Allow',
+      Action: Properties.Action,
+      Resource: Properties.FunctionName,
+    }));
+  const onSecrets = resourcesOf(template, 'SecretsManager::ResourcePolicy').flatMap(({ Properties }) =>
+    Properties.ResourcePolicy.Statement.filter(({ Principal }) => Principal.AWS === Role).map(
+      ({ Effect, Action }) => ({
+        Effect,
+        Action,
+        Resource: Properties.SecretId,
+      }),
+    ),
+  );
+  return [...own, ...onFunctions, ...onSecrets];
 }
 
 export function matchesArn(pattern: string, text: string): boolean {
@@ -32,8 +55,11 @@ export function matchesArn(pattern: string, text: string): boolean {
   return new RegExp(`^${source}$`, 's').test(text);
 }
 
-export function allows(statements: any[], { action, resource }: Access): boolean {
-  return statements.some(({ Effect, Action, Resource, ...rest }) => {
+export function allows(statements: any[], { action, resource, leadingKey }: Access): boolean {
+  return statements.some(({ Effect, Action, Resource, Condition, ...rest }) => {
+    const keys = Condition?.['ForAllValues:StringLike']?.['dynamodb:LeadingKeys'];
+    if (Condition && !keys) throw new Error(`Teach allows() the condition ${JSON.stringify(Condition)}`);
+    if (keys && !keys.some((pattern) => matchesArn(pattern, leadingKey ?? ''))) return false;
     if (Effect !== 'Allow' || Object.keys(rest).length > 0) {
       throw new Error(`Teach allows() the statement ${JSON.stringify({ Effect, ...rest })}`);
     }
@@ -48,12 +74,13 @@ export function accessesOf(request: AwsRequest, socketApiId: string): Access[] {
   const input = () => JSON.parse(body.toString());
   switch (service) {
     case 'dynamodb': {
-      const { TableName, IndexName, RequestItems } = input();
+      const { TableName, IndexName, RequestItems, Key } = input();
       const tables = RequestItems ? Object.keys(RequestItems) : [TableName];
       const index = IndexName ? `/index/${IndexName}` : '';
       return tables.map((table) => ({
         action: `dynamodb:${operation}`,
         resource: arn('dynamodb', `table/${table}${index}`),
+        leadingKey: Key?.pk.S,
       }));
     }
     case 'sqs': {
@@ -67,6 +94,8 @@ export function accessesOf(request: AwsRequest, socketApiId: string): Access[] {
       const resource = arn('execute-api', `${socketApiId}/${stage}/${method}/${path.join('/')}`);
       return [{ action: 'execute-api:ManageConnections', resource }];
     }
+    case 'lambda':
+      return [{ action: 'lambda:InvokeFunction', resource: decodeURIComponent(url.pathname.split('/')[3]!) }];
     case 's3':
       return bucketAccesses(request);
     default:

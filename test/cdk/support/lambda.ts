@@ -19,7 +19,7 @@ export function startFunction({ Properties, Metadata }: any, platform: Platform)
   const worker = new Worker(new URL('lambda-worker.mjs', import.meta.url), {
     workerData: { file, name },
     env: { ...Properties.Environment.Variables, ...platform.env },
-    resourceLimits: { maxOldGenerationSizeMb: Properties.MemorySize },
+    resourceLimits: { maxOldGenerationSizeMb: Properties.MemorySize ?? 128 },
     execArgv: [],
     stdout: true,
     stderr: true,
@@ -40,7 +40,7 @@ export function startFunction({ Properties, Metadata }: any, platform: Platform)
     new Promise<any>((resolve, reject) => {
       if (crash) throw crash;
       const id = randomUUID();
-      const timeoutMs = Properties.Timeout * 1000;
+      const timeoutMs = (Properties.Timeout ?? 3) * 1000;
       const timer = setTimeout(() => pending.get(id)!({ error: 'Task timed out' }), timeoutMs).unref();
       pending.set(id, ({ result, error }) => {
         clearTimeout(timer);

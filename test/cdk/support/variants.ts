@@ -1,12 +1,14 @@
 import { generateKeyPairSync } from 'node:crypto';
+import { join } from 'node:path';
 import { Duration, type Stack } from 'aws-cdk-lib';
 import { Certificate } from 'aws-cdk-lib/aws-certificatemanager';
 import { Table } from 'aws-cdk-lib/aws-dynamodb';
+import { Code, Function, Runtime, type FunctionProps } from 'aws-cdk-lib/aws-lambda';
 import { RetentionDays } from 'aws-cdk-lib/aws-logs';
 import { HostedZone } from 'aws-cdk-lib/aws-route53';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { Topic } from 'aws-cdk-lib/aws-sns';
-import type { BrokerProps } from '../../../infra/cdk/index.ts';
+import type { Broker, BrokerProps } from '../../../infra/cdk/index.ts';
 import { arn } from './resolve.ts';
 
 /** Everything that adds to the template. */
@@ -36,6 +38,26 @@ export const everyProp = (stack: Stack): BrokerProps => ({
   watchedSubscriptions: ['acme/*', '!*-DLQ/*'],
   dashboard: true,
 });
+
+export const workerFunction = (scope: Stack, id: string, props: Partial<FunctionProps> = {}) =>
+  new Function(scope, id, {
+    runtime: Runtime.NODEJS_24_X,
+    code: Code.fromAsset(join(import.meta.dirname, 'worker')),
+    handler: 'index.handler',
+    ...props,
+  });
+
+/** One of everything that a stack can declare. */
+export function declareEverything(broker: Broker, scope: Stack) {
+  const worker = workerFunction(scope, 'Worker', { timeout: Duration.minutes(1) });
+  broker.subscribe('acme/prod/orders', 'billing', worker, { type: 'Key_Shared', maxRedeliverCount: 1 });
+  broker.grantProduce(worker, 'acme/prod/invoices');
+  broker.grantConsume(worker, 'acme/prod/orders');
+  broker.addTopic('acme/prod/orders', { partitions: 4, retention: { time: Duration.days(30) } });
+  broker.addNamespace('acme/prod', { deduplication: true });
+  broker.addTenant('acme', { adminRoles: ['acme-admin'] });
+  return worker;
+}
 
 /** Everything that takes from it. */
 export const adoptedProps = (stack: Stack): BrokerProps => ({
