@@ -93,33 +93,39 @@ export type Outcome =
   | { readonly kind: 'notClaimed'; readonly to: string }
   | { readonly kind: 'choreFailed' | 'notArmed' };
 
-// Every ring pays for the whole inbox, so a command is stored as a bare list of its values.
-const FIELDS: Readonly<Record<Command['kind'], readonly string[]>> = {
-  tail: ['slot'],
-  look: ['version', 'opened'],
-  tick: ['atMs'],
-  ack: ['by', 'epoch', 'ranges'],
-  ackThrough: ['by', 'epoch', 'index'],
-  nack: ['by', 'epoch', 'pairs', 'delayMs'],
-  ackId: ['by', 'slot', 'index'],
-  ackThroughId: ['by', 'slot', 'index'],
-  nackId: ['by', 'slot', 'index'],
-  giveBack: ['by', 'epoch', 'batch', 'ranges', 'blame', 'pauseMs', 'trouble'],
-  ackOldest: ['by'],
-  permit: ['by', 'total', 'version', 'serial', 'solo'],
-  drop: ['epoch', 'reason', 'slot', 'index', 'bytes'],
-  admit: ['by', 'slot', 'index', 'version'],
-  expire: ['slot'],
+// Every ring pays for the whole inbox, so a command is stored as its id, a letter and its bare values.
+const LAYOUTS: Readonly<Record<Command['kind'], readonly [letter: string, ...fields: string[]]>> = {
+  tail: ['t', 'slot'],
+  look: ['l', 'version', 'opened'],
+  tick: ['k', 'atMs'],
+  ack: ['a', 'by', 'epoch', 'ranges'],
+  ackThrough: ['c', 'by', 'epoch', 'index'],
+  nack: ['n', 'by', 'epoch', 'pairs', 'delayMs'],
+  ackId: ['A', 'by', 'slot', 'index'],
+  ackThroughId: ['C', 'by', 'slot', 'index'],
+  nackId: ['N', 'by', 'slot', 'index'],
+  giveBack: ['g', 'by', 'epoch', 'batch', 'ranges', 'blame', 'pauseMs', 'trouble'],
+  ackOldest: ['o', 'by'],
+  permit: ['p', 'by', 'total', 'version', 'serial', 'solo'],
+  drop: ['d', 'epoch', 'reason', 'slot', 'index', 'bytes'],
+  admit: ['w', 'by', 'slot', 'index', 'version'],
+  expire: ['e', 'slot'],
 };
+const KINDS = new Map(Object.entries(LAYOUTS).map(([kind, [letter]]) => [letter, kind as Command['kind']]));
 
+/** As in `x7Kq2b t1500`. The id has no space. */
 export function encodeCommand(id: string, command: Command): string {
-  const values = command as Readonly<Record<string, unknown>>;
-  return JSON.stringify([id, command.kind, ...FIELDS[command.kind].map((field) => values[field] ?? null)]);
+  const [letter, ...fields] = LAYOUTS[command.kind];
+  const values = fields.map((field) => (command as Readonly<Record<string, unknown>>)[field] ?? null);
+  return `${id} ${letter}${JSON.stringify(values).slice(1, -1)}`;
 }
 
 export function decodeCommand(text: string): Identified {
-  const [id, kind, ...values] = JSON.parse(text) as [string, Command['kind'], ...unknown[]];
-  const command: Record<string, unknown> = { id, kind };
-  FIELDS[kind].forEach((field, position) => (command[field] = values[position] ?? undefined));
+  const space = text.indexOf(' ');
+  const kind = KINDS.get(text.charAt(space + 1));
+  if (space < 0 || kind === undefined) throw new Error(`A cursor's inbox has an unknown command: ${text}`);
+  const values = JSON.parse(`[${text.slice(space + 2)}]`) as unknown[];
+  const command: Record<string, unknown> = { id: text.slice(0, space), kind };
+  LAYOUTS[kind].slice(1).forEach((field, position) => (command[field] = values[position] ?? undefined));
   return command as Identified;
 }

@@ -7,6 +7,7 @@ import { decodeCommand, type Command, type Identified, type Outcome } from './co
 import { cachedState, commitState, cursorId, readState, type Cursor, type Stored } from './cursor.ts';
 import { release, renew, type Lease } from './inbox.ts';
 import { carryOut } from './outbox.ts';
+import { crowdsInbox, FIRST_ROUND_POSTS, nextRoundPosts } from './pace.ts';
 import { packState } from './packing.ts';
 import { handOver } from './ring.ts';
 import type { Round } from './round.ts';
@@ -53,6 +54,7 @@ class Holder {
   /** What the last outbox reported, for the next step. */
   #outcomes: Outcome[] = [];
   #commands: Command[] = [];
+  #roundPosts = FIRST_ROUND_POSTS;
 
   constructor(broker: Broker, cursor: Cursor, lease: Lease, hints: Hints) {
     this.#broker = broker;
@@ -66,8 +68,7 @@ class Holder {
     const [broker, cursor] = [this.#broker, this.#cursor];
     let stored = await this.#load();
     for (let [busy, windingDown] = [false, false]; stored !== undefined;) {
-      const folded = this.#lease.commands;
-      const stepped = await this.#step(stored, folded, windingDown);
+      const stepped = await this.#step(stored, this.#lease.commands, windingDown);
       if (stepped === undefined) return;
       if (stepped === 'conflict') {
         stored = await this.#reload();
@@ -76,7 +77,7 @@ class Holder {
       stored = stepped.stored;
       const unsettled = this.#outcomes.length + this.#commands.length > 0;
       if (!unsettled) this.#doneVersion = stored.version;
-      const progress = { folded, doneVersion: this.#doneVersion };
+      const progress = { folded: this.#lease.commands, doneVersion: this.#doneVersion };
       // Under load a release would fail, and be billed, so a renewal that finds nothing comes first.
       const more = stepped.again || unsettled;
       if (!more && !busy && (await release(broker, cursor, this.#lease, progress))) return;
@@ -147,6 +148,7 @@ class Holder {
       partitions: scene.topic.partitions,
       holeGraceMs: broker.settings.timing.holeGraceMs,
       stateBytes: stored.packed.length,
+      roundPosts: this.#roundPosts,
       head,
     };
     const news = { commands, outbox: stored.outbox, outcomes: this.#outcomes };
@@ -162,24 +164,31 @@ class Holder {
     if (!unchanged && !(await commitState(broker, this.#cursor, next))) return 'conflict';
     [this.#outcomes, this.#commands] = [[], []];
     if (unchanged) return { stored, again };
-    return (await this.#carryOut(next, scene)) ? { stored: next, again } : undefined;
+    return (await this.#carryOut(next, scene, folded)) ? { stored: next, again } : undefined;
   }
 
-  /** False if the lease has been lost. */
-  async #carryOut({ state, outbox }: Stored, scene: Scene): Promise<boolean> {
+  /** Also takes the committed commands out of the inbox, if any are given. False if the lease has been lost. */
+  async #extendLease(committed: readonly string[]): Promise<boolean> {
+    const progress = { folded: committed, doneVersion: this.#doneVersion };
+    const renewed = await renew(this.#broker, this.#cursor, this.#lease, progress);
+    if (renewed === undefined) return false;
+    // A release counts the commands, so those that are gone must not be among them.
+    const commands = committed.length > 0 ? [] : this.#lease.commands;
+    this.#lease = { ...this.#lease, commands, untilMs: renewed.untilMs };
+    return true;
+  }
+
+  /** `committed` are the lease's commands, if this state has folded them. False if the lease has been lost. */
+  async #carryOut(stored: Stored, scene: Scene, committed: readonly string[] = []): Promise<boolean> {
+    const { state, outbox } = stored;
     if (outbox.length === 0) return true;
     const broker = this.#broker;
     const { clock } = broker;
     const thirdMs = broker.settings.timing.leaseMs / 3;
-    if (this.#lease.untilMs - MAX_CLOCK_SKEW_MS - clock.now() < 1.5 * thirdMs) {
-      const renewed = await renew(broker, this.#cursor, this.#lease, {
-        folded: [],
-        doneVersion: this.#doneVersion,
-      });
-      if (renewed === undefined) return false;
-      this.#lease = { ...this.#lease, untilMs: renewed.untilMs };
-    }
-    const lateMs = clock.now() + thirdMs;
+    const isShort = this.#lease.untilMs - MAX_CLOCK_SKEW_MS - clock.now() < 1.5 * thirdMs;
+    if (isShort && !(await this.#extendLease([]))) return false;
+    const startMs = clock.now();
+    const lateMs = startMs + thirdMs;
     const round: Round = {
       ...scene,
       broker,
@@ -191,7 +200,12 @@ class Holder {
       outcomes: this.#outcomes,
       commands: this.#commands,
     };
-    await carryOut(round, outbox);
+    const [held] = await all([
+      !crowdsInbox(committed) || this.#extendLease(committed),
+      carryOut(round, outbox),
+    ]);
+    if (!held) return false;
+    this.#roundPosts = nextRoundPosts(this.#roundPosts, stored, scene.subscription, clock.now() - startMs);
     if (this.#outcomes.some(({ kind }) => kind === 'notArmed')) await clock.sleep(NOT_ARMED_PAUSE_MS);
     return true;
   }

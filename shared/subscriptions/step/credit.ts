@@ -37,7 +37,11 @@ export function isBackingOff({ context }: Draft, { seat }: Consumer): boolean {
 }
 
 /** Whether this round's outbox has room for the row on this consumer. The first row always fits. */
-export function fitsRound({ round }: Draft, { member, batch, batchBytes }: Consumer, row?: Row): boolean {
+export function fitsRound(
+  { round, context }: Draft,
+  { member, batch, batchBytes }: Consumer,
+  row?: Row,
+): boolean {
   if (
     round.messages >= MAX_ROUND_MESSAGES ||
     round.bytes >= MAX_ROUND_BYTES ||
@@ -55,7 +59,7 @@ export function fitsRound({ round }: Draft, { member, batch, batchBytes }: Consu
   if (batchBytes >= MAX_ROUND_BYTES_PER_CONSUMER) return false;
   return (
     member.frames !== 'plain' ||
-    (batch.length < MAX_ROUND_POSTS_PER_CONSUMER && round.posts < MAX_ROUND_POSTS)
+    (batch.length < (context.roundPosts ?? MAX_ROUND_POSTS_PER_CONSUMER) && round.posts < MAX_ROUND_POSTS)
   );
 }
 

@@ -17,6 +17,8 @@ export interface Context {
   readonly holeGraceMs: number;
   /** The packed size of the state as it was last stored. */
   readonly stateBytes: number;
+  /** The most posts that this round gives one plain consumer, if fewer than the limit. */
+  readonly roundPosts?: number;
   /** Given when a command asked for a look at it. */
   readonly head?: Head;
 }

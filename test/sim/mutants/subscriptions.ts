@@ -35,7 +35,7 @@ export const SUBSCRIPTION_MUTANTS: readonly Mutant[] = [
       ],
       [
         at('runner'),
-        'return (await this.#carryOut(next, scene)) ?',
+        'return (await this.#carryOut(next, scene, folded)) ?',
         '[this.#outcomes, this.#commands] = kept; return true ?',
       ],
     ],
