@@ -11,12 +11,19 @@ export interface Packed {
   readonly compression?: 'deflate';
   /** Too large for a frame. */
   readonly overHttp: boolean;
+  /** Over HTTP only because that is faster: the same messages could go in frames. */
+  readonly bulk: boolean;
 }
 
 // What is left of a frame for records, after its JSON and base64.
 const FRAME_RECORDS_BYTES = Math.floor(((MAX_FRAME_BYTES - 160) * 3) / 4);
 // An HTTP request that has to be made anyway takes more messages along, up to this.
 const HTTP_RECORDS_BYTES = 1024 * 1024;
+// A backlog of this many frames goes in one request, which takes about as long as one frame and costs as much.
+const MIN_BULK_FRAMES = 2;
+const BULK_RECORDS_BYTES = 256 * 1024;
+// After a bulk request has failed, this many frames go before the next is tried.
+const FRAMES_AFTER_BULK_FAILURE = 256;
 // However well they compress, a frame's messages stay a modest entry for the broker.
 const MAX_INFLATED_FRAME_BYTES = 256 * 1024;
 const MIN_COMPRESSED_BYTES = 1_024;
@@ -32,32 +39,44 @@ export class Packer {
   readonly #deduplicate: boolean;
   #ratio = 1;
   #framesToNextTrial = 0;
+  #framesToNextBulk: number;
 
-  constructor(options: { compress: boolean; deduplicate: boolean }) {
+  constructor(options: { compress: boolean; deduplicate: boolean; bulk?: boolean }) {
+    this.#framesToNextBulk = options.bulk ? 0 : Infinity;
     this.#compress = options.compress;
     this.#deduplicate = options.deduplicate;
+  }
+
+  bulkFailed(): void {
+    this.#framesToNextBulk = FRAMES_AFTER_BULK_FAILURE;
   }
 
   /** Packs at least the first of the queue, and leaves the queue as it is. */
   async pack(queue: Queue<{ readonly message: Message }>, socket: boolean): Promise<Packed> {
     let overHttp = !socket;
+    const mayBulk = this.#framesToNextBulk-- <= 0;
     for (let most = Infinity; ;) {
       const frameBudget = Math.min(MAX_INFLATED_FRAME_BYTES, (FRAME_RECORDS_BYTES * AIM) / this.#ratio);
       overHttp ||= messageBytes(queue.at(0)!.message) > frameBudget;
-      const { messages, estimatedBytes } = overHttp
-        ? this.#select(queue, HTTP_RECORDS_BYTES, Infinity)
-        : this.#select(queue, frameBudget, most);
+      const backlog = mayBulk && !overHttp ? this.#select(queue, BULK_RECORDS_BYTES, most) : undefined;
+      const bulk = backlog !== undefined && backlog.estimatedBytes >= MIN_BULK_FRAMES * frameBudget;
+      const { messages, estimatedBytes } = bulk
+        ? backlog
+        : overHttp
+          ? this.#select(queue, HTTP_RECORDS_BYTES, Infinity)
+          : this.#select(queue, frameBudget, most);
       const plain = encodeMessages(messages);
       const deflated = await this.#deflated(plain);
       const records = deflated ?? plain;
       this.#ratio = records.length / estimatedBytes;
       const fits = records.length <= FRAME_RECORDS_BYTES;
-      if (fits || overHttp) {
+      if (fits || overHttp || bulk) {
         return {
           count: messages.length,
           messages: toBase64(records),
           compression: deflated && 'deflate',
           overHttp: !socket || !fits || plain.length > MAX_INFLATED_FRAME_BYTES,
+          bulk: bulk && !fits,
         };
       }
       overHttp = messages.length === 1;

@@ -4,6 +4,9 @@ import { unreachable } from './endpoint.ts';
 
 const node = typeof process === 'object' && process.versions?.node ? process : undefined;
 
+/** A page's HTTP requests also need the broker to allow its origin, which its sockets do not. */
+export const IS_PAGE = node === undefined;
+
 export interface Wire {
   send(text: string): void;
   /** Starts the closing handshake. */

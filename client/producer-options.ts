@@ -6,8 +6,11 @@ export interface ProducerOptions<T = string | Uint8Array> {
   readonly topic: string;
   /** Unique on the topic. With `sequenceId` on each message, a restarted producer stores nothing twice. */
   readonly name?: string;
-  /** `http` opens no socket, which suits a function that is frozen between calls. @default 'socket' */
-  readonly transport?: 'socket' | 'http';
+  /**
+   * `auto` uses a socket, and in Node sends a backlog in HTTP requests, which hold more than frames do.
+   * `http` opens no socket, which suits a function that is frozen between calls. @default 'auto'
+   */
+  readonly transport?: 'auto' | 'socket' | 'http';
   readonly schema?: Schema<T>;
   /** Where messages without a key go. @default 'RoundRobinPartition' */
   readonly routing?: 'RoundRobinPartition' | 'SinglePartition';
@@ -56,7 +59,7 @@ export interface Receipt {
 export const PRODUCER_RULES: is.Rules<ProducerOptions<unknown>> = {
   topic: is.TEXT,
   name: is.TEXT,
-  transport: is.oneOf('socket', 'http'),
+  transport: is.oneOf('auto', 'socket', 'http'),
   schema: is.OBJECT,
   routing: is.oneOf('RoundRobinPartition', 'SinglePartition'),
   hashingScheme: is.oneOf(...HASHING_SCHEMES),

@@ -68,6 +68,7 @@ export class Producer<T = string | Uint8Array> {
       deduplicate: topic.persistent,
       query: { accessMode, schemaVersion: encoder?.version },
       socket,
+      bulk: (options.transport ?? 'auto') === 'auto',
       compress,
       batchDelayMs,
       sendTimeoutMs,

@@ -3,8 +3,9 @@ import { indexCount, type Message } from '../shared/wire/message.ts';
 import { topicPath, type TopicName } from '../shared/wire/names.ts';
 import type { Endpoint, Query } from './endpoint.ts';
 import { asGemingaError, closed, fromBody, GemingaError } from './errors.ts';
-import { Link, type LinkSettings } from './link.ts';
+import { DEFAULT_REPLY_TIMEOUT_MS, Link, type LinkSettings } from './link.ts';
 import { Packer, type Packed } from './packer.ts';
+import { IS_PAGE } from './platform.ts';
 import { Queue } from './queue.ts';
 import type { Request } from './socket.ts';
 import { backoffMs, deferred, pause, type Deferred } from './waiting.ts';
@@ -18,6 +19,8 @@ export interface PublisherOptions extends LinkSettings {
   readonly query?: Query;
   /** False opens no socket. */
   readonly socket?: boolean;
+  /** Sends a backlog over HTTP, if it deduplicates. */
+  readonly bulk?: boolean;
   readonly compress?: boolean;
   /** How long an idle partition waits for more messages. */
   readonly batchDelayMs?: number;
@@ -51,14 +54,31 @@ interface Lane {
   running: boolean;
   published: number;
   settled: number;
+  /** Messages up to this count went out in a bulk request that may have been stored. */
+  doubtful: number;
   /** Of the last message stored. Naming it spares the broker a read. */
   previousSequenceId?: number;
   readonly flushes: Queue<{ readonly upTo: number; readonly done: Deferred<void> }>;
 }
 
+interface Delivered {
+  readonly receipt: ReceiptFrame;
+  readonly resent: boolean;
+}
+
 const DEFAULT_SEND_TIMEOUT_MS = 30_000;
 // What a waiting message costs in memory beyond its payload, roughly.
 const OVERHEAD_BYTES = 256;
+
+function frameOf({ partition, previousSequenceId }: Lane, { messages, compression }: Packed): Request {
+  return {
+    type: 'publish',
+    partition: partition < 0 ? undefined : partition,
+    messages,
+    compression,
+    previousSequenceId,
+  };
+}
 
 /** Publishes in order: each partition has one frame in flight, and the next fills up behind it. */
 export class Publisher {
@@ -154,7 +174,9 @@ export class Publisher {
 
   #addLane(partition: number): Lane {
     const { compress = true, deduplicate } = this.#options;
-    const packer = new Packer({ compress, deduplicate: deduplicate !== false });
+    // Only deduplication makes it safe to send a failed request's messages again in other batches.
+    const bulk = this.#options.bulk === true && deduplicate === true && !IS_PAGE;
+    const packer = new Packer({ compress, deduplicate: deduplicate !== false, bulk });
     const lane: Lane = {
       partition,
       packer,
@@ -163,6 +185,7 @@ export class Publisher {
       running: false,
       published: 0,
       settled: 0,
+      doubtful: 0,
     };
     this.#lanes.set(partition, lane);
     return lane;
@@ -176,8 +199,9 @@ export class Publisher {
     while (lane.queue.length > 0) {
       try {
         const packed = await lane.packer.pack(lane.queue, this.#link !== undefined);
-        const { receipt, resent } = await this.#deliver(lane, packed);
-        this.#settle(lane, packed.count, receipt, resent);
+        const delivered = await (packed.bulk ? this.#tryBulk(lane, packed) : this.#deliver(lane, packed));
+        if (delivered === undefined) continue;
+        this.#settle(lane, packed.count, delivered.receipt, delivered.resent || lane.settled < lane.doubtful);
       } catch (cause) {
         // Those behind fail too: storing them would put them ahead of a message that may be sent again.
         const error = asGemingaError(cause);
@@ -218,18 +242,37 @@ export class Publisher {
     });
   }
 
+  /** One attempt. Whatever goes wrong, the messages then go in frames, which retry or tell the reason. */
+  async #tryBulk(lane: Lane, packed: Packed): Promise<Delivered | undefined> {
+    const { replyTimeoutMs = DEFAULT_REPLY_TIMEOUT_MS, sendTimeoutMs } = this.#options;
+    const { ended } = this.#link!;
+    ended.throwIfAborted();
+    const late = new AbortController();
+    const abort = (): void => late.abort();
+    const timer = setTimeout(abort, Math.min(replyTimeoutMs, sendTimeoutMs || Infinity));
+    ended.addEventListener('abort', abort);
+    try {
+      return { receipt: await this.#post<ReceiptFrame>(frameOf(lane, packed), late.signal), resent: false };
+    } catch {
+      lane.packer.bulkFailed();
+      lane.doubtful = lane.settled + packed.count;
+      return undefined;
+    } finally {
+      clearTimeout(timer);
+      ended.removeEventListener('abort', abort);
+    }
+  }
+
   /** Resends one frame, unchanged, until it has a receipt. */
-  async #deliver(lane: Lane, packed: Packed): Promise<{ receipt: ReceiptFrame; resent: boolean }> {
-    const { messages, compression, overHttp } = packed;
-    const partition = lane.partition < 0 ? undefined : lane.partition;
+  async #deliver(lane: Lane, packed: Packed): Promise<Delivered> {
+    const { overHttp } = packed;
     const { sendTimeoutMs = DEFAULT_SEND_TIMEOUT_MS } = this.#options;
     const late = new AbortController();
     const timer = sendTimeoutMs > 0 ? setTimeout(() => late.abort(), sendTimeoutMs) : undefined;
     let last: GemingaError | undefined;
     try {
       for (let attempt = 0; !late.signal.aborted; attempt++) {
-        const { previousSequenceId } = lane;
-        const frame: Request = { type: 'publish', partition, messages, compression, previousSequenceId };
+        const frame = frameOf(lane, packed);
         try {
           const receipt = overHttp
             ? await this.#post<ReceiptFrame>(frame, late.signal)

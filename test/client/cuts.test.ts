@@ -20,7 +20,7 @@ describe.concurrent('with connections cut at random under load', () => {
     'each message is stored and seen once, in order, on %i partitions',
     async (partitions, { client, relayed, relay, topic, expect }) => {
       await client.admin.createTopic(topic, { partitions });
-      const producer = await relayed.producer({ topic, sendTimeoutMs: 0 });
+      const producer = await relayed.producer({ topic, sendTimeoutMs: 0, transport: 'socket' });
       const consumer = await relayed.subscribe({ topic, subscription: 's', receiverQueueSize: 300 });
       const reader = await relayed.reader({ topic });
 

@@ -32,10 +32,11 @@ describe.concurrent('a producer', () => {
   });
 
   test('fills its frames, one in flight, in order', async ({ client, relayed, relay, topic, expect }) => {
-    const producer = await relayed.producer({ topic });
+    const producer = await relayed.producer({ topic, transport: 'socket' });
     const payloads = numbers(3_000).map(() => randomBytes(100));
     const receipts = await Promise.all(payloads.map((payload) => producer.send(payload)));
     const frames = distinct(relay);
+    expect(frames.length).toBeGreaterThan(10);
     expect(frames.filter(({ compression }) => compression)).toEqual([]);
     expect(Math.min(...frames.slice(0, -1).map(({ bytes }) => bytes))).toBeGreaterThan(
       0.93 * MAX_FRAME_BYTES,
@@ -52,7 +53,7 @@ describe.concurrent('a producer', () => {
     topic,
     expect,
   }) => {
-    const producer = await relayed.producer({ topic });
+    const producer = await relayed.producer({ topic, transport: 'socket' });
     const values = numbers(1_600).map((n) =>
       +n < 1_300 ? n.padEnd(300, '.') : randomBytes(225).toString('base64'),
     );

@@ -1,0 +1,48 @@
+/** The real handlers on in-memory stores, in virtual time, with AWS's latencies and its limit on a key. */
+import { createCipheriv } from 'node:crypto';
+import { ENV } from '../../shared/settings.ts';
+import { createWorld, type World } from '../../test/support/memory/index.ts';
+
+export const PAYLOAD_BYTES = 100;
+
+// No figure for SQS is published, so it gets a gateway hop each way.
+const LATENCY_MS = { tableWrite: 6, tableRead: 4, bucket: 40, gateway: 15, queue: 15 };
+const WRITE_UNITS_PER_KEY_SECOND = 1_000;
+
+export interface ModelOptions {
+  readonly bucketMs?: number;
+  readonly blobThresholdBytes?: number;
+}
+
+export function modelWorld({ bucketMs = LATENCY_MS.bucket, blobThresholdBytes }: ModelOptions = {}): World {
+  return createWorld({
+    latency: { ...LATENCY_MS, bucket: bucketMs },
+    writeUnitsPerKeySecond: WRITE_UNITS_PER_KEY_SECOND,
+    env: { [ENV.blobThresholdBytes]: blobThresholdBytes?.toString() },
+  });
+}
+
+/** Bytes that do not compress and never repeat, the same in every run. */
+export function noise(): (length: number) => Buffer {
+  const stream = createCipheriv('aes-128-ctr', Buffer.alloc(16), Buffer.alloc(16));
+  return (length) => stream.update(Buffer.alloc(length));
+}
+
+export function sleep(world: World, ms: number): Promise<void> {
+  return new Promise((resolve) => world.timeline.after(ms, resolve));
+}
+
+/** Calls `act` at even steps, and resolves after the last. */
+export async function pace(world: World, rate: number, count: number, act: () => void): Promise<void> {
+  const startMs = world.timeline.nowMs;
+  for (let done = 0; done < count; done++) {
+    await sleep(world, startMs + (done * 1000) / rate - world.timeline.nowMs);
+    act();
+  }
+}
+
+/** A run in which the broker failed measures something else. */
+export function assertHealthy(world: World): void {
+  const trouble = world.problems[0] ?? world.logs.find(({ level }) => level === 'error')?.message;
+  if (trouble !== undefined) throw new Error(`The broker failed during the run: ${trouble}`);
+}
