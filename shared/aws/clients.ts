@@ -1,5 +1,6 @@
 import type { DynamoDBClientConfig } from '@aws-sdk/client-dynamodb';
 import type { Environment } from '../settings.ts';
+import { createAgents } from './agents.ts';
 
 /** Services by the suffix of their `AWS_ENDPOINT_URL_*` variable. */
 export const ENDPOINT_SUFFIXES = {
@@ -99,6 +100,7 @@ export function clientConfig(
       connectionTimeout: CONNECT_TIMEOUT_MS,
       requestTimeout: service === 'bucket' ? BUCKET_ATTEMPT_TIMEOUT_MS : ATTEMPT_TIMEOUT_MS,
       throwOnRequestTimeout: true,
+      ...createAgents(),
     },
     // A request that never leaves the process needs no signature.
     ...(handler && { signer: { sign: async (request) => request } }),
