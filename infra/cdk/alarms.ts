@@ -42,10 +42,11 @@ export function createAlarms(
     },
     Throttling: {
       alarmDescription: "AWS is throttling the broker. Raise Lambda's concurrency, or add partitions.",
-      // The functions share the account's concurrency, so the busiest stands for all.
+      // The functions share the account's concurrency, so the two that clients call stand for all.
       metric: sum('Throttles', {
         counted: brokerMetric(table, 'Throttles'),
         socket: functions.socket.metricThrottles(period),
+        http: functions.http.metricThrottles(period),
       }),
       ...TWO_OF_THREE_PERIODS,
     },
