@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Command } from 'commander';
 import type { SubscriptionType } from '../../client/consumer.ts';
 import type { Position } from '../../client/options.ts';
@@ -63,7 +64,13 @@ export async function consume(topics: string[], flags: ConsumeFlags, command: Co
     await printAll(
       consumer,
       { ...flags, numMessages },
-      { admin: client.admin, stop, verb: 'consumed', printed: (message) => void message.ack() },
+      {
+        admin: client.admin,
+        place: { topics: flags.regex ? [] : topics, subscription },
+        stop,
+        verb: 'consumed',
+        printed: (message) => void message.ack(),
+      },
     );
   });
 }
@@ -85,18 +92,28 @@ export async function read(topic: string, flags: ReadFlags, command: Command): P
 async function follow(
   topic: string,
   flags: CommonFlags & PrintFlags,
-  { verb, ...range }: { start: Position; end?: Date | 'now'; name?: string; verb: string },
+  {
+    verb,
+    name = `geminga-read-${randomUUID().slice(0, 8)}`,
+    ...range
+  }: { start: Position; end?: Date | 'now'; name?: string; verb: string },
   command: Command,
 ): Promise<void> {
   await withClient(command, async (client, stop) => {
     const reader = await client.reader({
       ...range,
       topic,
+      name,
       receiverQueueSize: flags.queueSize || Math.min(flags.numMessages, 1_000) || undefined,
       readCompacted: flags.readCompacted,
       signal: stop,
     });
-    await printAll(reader, flags, { admin: client.admin, stop, verb });
+    await printAll(reader, flags, {
+      admin: client.admin,
+      place: { topics: [topic], readerName: name },
+      stop,
+      verb,
+    });
   });
 }
 

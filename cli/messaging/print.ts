@@ -6,6 +6,7 @@ import { CliError, EXIT } from '../errors.ts';
 import { printNote } from '../output.ts';
 import { formatDuration } from '../units.ts';
 import { formatter, type FormatFlags } from './format.ts';
+import { damageOf, unlessQuiet, type Place } from './quiet.ts';
 import { pacer, summary } from './session.ts';
 
 export interface PrintFlags extends FormatFlags {
@@ -13,6 +14,8 @@ export interface PrintFlags extends FormatFlags {
   readonly numMessages: number;
   readonly rate?: number;
   readonly idleTimeout?: number;
+  /** Set if the run has an end to reach. */
+  readonly until?: unknown;
 }
 
 // A pipe takes a write of this size whole or not at all, so a failed write has printed none of it.
@@ -25,13 +28,15 @@ const MAX_BATCH_MESSAGES = 200;
 export async function printAll<M extends Message>(
   subscriber: Subscriber<Uint8Array, M>,
   flags: PrintFlags,
-  context: { admin: Admin; stop: AbortSignal; verb: string; printed?: (message: M) => void },
+  context: { admin: Admin; place: Place; stop: AbortSignal; verb: string; printed?: (message: M) => void },
 ): Promise<void> {
   const { stop } = context;
   const format = formatter(context.admin, flags);
   const pace = flags.rate ? pacer(flags.rate, stop) : undefined;
   const wanted = flags.numMessages || Infinity;
   const output = new Output(stop);
+  const findDamage = (): Promise<string | undefined> => damageOf(subscriber, context.admin, context.place);
+  const hasEnd = flags.until !== undefined;
   let count = 0;
   let idle = false;
 
@@ -45,16 +50,10 @@ export async function printAll<M extends Message>(
     while (count < wanted && output.open && !stop.aborted) {
       await pace?.();
       const maxMessages = pace ? 1 : Math.min(MAX_BATCH_MESSAGES, wanted - count);
-      const startMs = Date.now();
-      const batch = await subscriber.receiveBatch({
-        maxMessages,
-        timeoutMs: flags.idleTimeout,
-        signal: stop,
-      });
-      if (batch.length === 0) {
-        idle = Date.now() - startMs >= (flags.idleTimeout ?? Infinity);
-        break;
-      }
+      const next = subscriber.receiveBatch({ maxMessages, signal: stop });
+      const batch = await unlessQuiet(next, findDamage, { idleMs: flags.idleTimeout ?? Infinity, hasEnd });
+      idle = batch === undefined;
+      if (batch === undefined || batch.length === 0) break;
       let parts: Buffer[] = [];
       let bytes = 0;
       for (const [at, message] of batch.entries()) {
@@ -76,9 +75,11 @@ export async function printAll<M extends Message>(
   if (output.open) printNote(summary(count, context.verb));
   // Ctrl-C is how a run without a count is meant to end.
   const short = wanted !== Infinity && count < wanted;
-  if (short && stop.aborted) process.exitCode = EXIT.interrupted;
+  if ((short || hasEnd) && stop.aborted) process.exitCode = EXIT.interrupted;
   if (output.stuck) process.exit();
-  if (short && idle) throw new CliError(`No message came for ${formatDuration(flags.idleTimeout!)}.`);
+  if (!idle || !(short || hasEnd)) return;
+  const unfinished = hasEnd ? ', and --until was not reached' : '';
+  throw new CliError(`No message came for ${formatDuration(flags.idleTimeout!)}${unfinished}.`);
 }
 
 class Output {

@@ -41,6 +41,7 @@ interface Outbound {
 const MAX_JSON_LINE_BYTES = 7 * MAX_PAYLOAD_BYTES;
 // A few hundred frames ahead is enough to keep them full, and lets Ctrl-C finish quickly.
 const MAX_PENDING_BYTES = 4 * MAX_PAYLOAD_BYTES;
+const MAX_LISTED_LINES = 100;
 const PROGRESS_MS = 200;
 
 export async function produce(topic: string, flags: ProduceFlags, command: Command): Promise<void> {
@@ -94,7 +95,8 @@ async function sendAll(
   const common = optionsOf(flags);
   const pace = flags.rate ? pacer(flags.rate, halt) : undefined;
   let stored = 0;
-  const count = (): number => ++stored;
+  let lastStoredLine = 0;
+  const failedLines: number[] = [];
   const endProgress = showProgress(() => stored);
   try {
     for await (const { payload, options, line } of source) {
@@ -104,7 +106,16 @@ async function sendAll(
         common.properties && { ...common.properties, ...options.properties };
       const sent = producer
         .send(payload, options ? { ...common, ...options, ...(properties && { properties }) } : common)
-        .then(count, (error: unknown) => failed.abort(atLine(line, error)));
+        .then(
+          () => {
+            stored++;
+            lastStoredLine = Math.max(lastStoredLine, line ?? 0);
+          },
+          (error: unknown) => {
+            if (line !== undefined) failedLines.push(line);
+            failed.abort(atLine(line, error));
+          },
+        );
       if (flags.disableBatching) await sent;
       // This also lets a refusal be heard before the next message goes out.
       await producer.ready();
@@ -115,8 +126,18 @@ async function sendAll(
   await producer.flush();
   endProgress();
   if (!failed.signal.aborted) return stored;
-  if (stored > 0) printNote(`${messagesText(stored)} produced before this failure.`);
+  if (stored > 0) printNote(`${messagesText(stored)} produced${extentOf(lastStoredLine, failedLines)}.`);
   throw failed.signal.reason;
+}
+
+/** Lines are sent ahead of their receipts, so some that follow a refused one may be stored. */
+function extentOf(lastStoredLine: number, failedLines: readonly number[]): string {
+  if (lastStoredLine === 0) return ' in all';
+  const gaps = failedLines.filter((line) => line < lastStoredLine).sort((a, b) => a - b);
+  if (gaps.length === 0) return `, up to line ${lastStoredLine}`;
+  const more =
+    gaps.length > MAX_LISTED_LINES ? ` and ${formatCount(gaps.length - MAX_LISTED_LINES)} more` : '';
+  return `, up to line ${lastStoredLine} but for line${gaps.length > 1 ? 's' : ''} ${gaps.slice(0, MAX_LISTED_LINES).join(', ')}${more}`;
 }
 
 function atLine(line: number | undefined, cause: unknown): unknown {

@@ -85,9 +85,43 @@ describe.concurrent('produce, consume and read', () => {
     const { code, stderr } = await runCli(['produce', topic, '--input', 'json', '--url', url], { input });
     expect([code, stderr]).toEqual([
       1,
-      '1 message produced before this failure.\ngeminga: Line 3: Property "n" must be a string.\n',
+      '1 message produced, up to line 1.\ngeminga: Line 3: Property "n" must be a string.\n',
     ]);
     expect(texts(await readAll(client, topic))).toEqual(['a']);
+  });
+
+  test('say which lines are stored when the broker refuses one in the middle', async ({
+    url,
+    client,
+    topic,
+    expect,
+  }) => {
+    const namespace = `public/${topic}`;
+    await client.admin.createNamespace(namespace);
+    await client.admin.request('POST', `/geminga/v1/namespaces/${namespace}/payloadValidation`, true);
+    await client.admin.createTopic(`${namespace}/t`);
+    const schema = JSON.stringify({ type: 'record', name: 'R', fields: [{ name: 'n', type: 'int' }] });
+    await client.admin.request('POST', `/admin/v2/schemas/${namespace}/t/schema`, { type: 'JSON', schema });
+    const input = '{"n":1}\n{"n":"x"}\n{"n":3}\n';
+    const { code, stderr } = await runCli(['produce', `${namespace}/t`, '--url', url], { input });
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringContaining('2 messages produced, up to line 3 but for line 2.\ngeminga: Line 2: '),
+    ]);
+  });
+
+  test('read fails if it falls idle before --until', async ({ url, topic, expect }) => {
+    const { code, stderr } = await runCli([
+      'read',
+      topic,
+      '--until',
+      '9999-01-01',
+      '--idle-timeout',
+      '1ms',
+      '--url',
+      url,
+    ]);
+    expect([code, stderr]).toEqual([1, expect.stringContaining('--until was not reached')]);
   });
 
   test('refuse a file that is too large before anything is sent', async ({ url, client, topic, expect }) => {
