@@ -111,7 +111,7 @@ export function readSettings(env: Environment): Settings {
             secretId: env[ENV.secretId],
             secretKeyBase64: env[ENV.secretKey],
             publicKeyBase64: env[ENV.publicKey],
-            functionKeys: env[ENV.functionKeys] === 'on',
+            functionKeys: env[ENV.functionKeys] === 'on' || undefined,
             superUsers: list(ENV.superUsers),
           },
     corsOrigins: list(ENV.corsOrigins),

@@ -121,7 +121,7 @@ async function assemble(
   await prepareOutsideStores(outside, env);
 
   const queue = new LocalQueue(database, background, log);
-  const consumers = new LocalConsumers(background, log);
+  const consumers = new LocalConsumers(database, background, log);
   const standIns: [LocalServiceName, Service | false][] = [
     ['table', !outside.table && embeddedTable(database, env[ENV.table] as string)],
     ['bucket', !outside.bucket && embeddedBucket(files, env[ENV.bucket] as string)],

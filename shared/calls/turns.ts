@@ -114,7 +114,8 @@ export async function claimBatch(broker: Broker, scene: Scene, asked?: BatchRef)
       // A turn may have ended meanwhile, and its courier not have seen this partition in line.
       gate = await joinLine(broker, cursor);
       if (tries <= MAX_TRIES && mayGo(gate, cursor, limit)) continue;
-      return void (await wakeLine(broker, scene, gate));
+      await wakeLine(broker, scene, gate);
+      return undefined;
     }
     const untilMs = broker.deadlineMs + COLD_START_MS + target.timeoutMs;
     const turn = { name, value: `${Math.ceil(untilMs)}:${broker.random.id(6)}` };

@@ -65,7 +65,7 @@ test.each([
   expect(await explain()).toContain(why);
   await world.advance(5 * MINUTE);
   expect(calls[0]!.texts).toHaveLength(4);
-  expect(batches().slice(1).sort()).toEqual([['m0'], ['m1'], ['m2'], ['m3']]);
+  expect(batches().slice(1).map(String).sort()).toEqual(numbered(4));
   expect(await deadLetters()).toEqual(['m2']);
 });
 

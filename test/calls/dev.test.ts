@@ -26,7 +26,9 @@ test('geminga dev calls a handler, ends one that spins, reloads it, and forgets 
   const dataDir = join(cwd, 'data');
   const flag = 'file=handler.mjs,topic=t,subscription=s,timeout=2s,retryDelay=100ms,maxRedeliverCount=1';
   const broker = await spawnBroker({ cwd, dataDir, args: ['--function', flag] });
-  onTestFinished(async () => void (await broker.close()));
+  onTestFinished(async () => {
+    await broker.close();
+  });
   const client = new Client({ url: broker.url });
   const producer = await client.producer({ topic: 't' });
   await Promise.all(['spin', 'fine', 'throw'].map((text) => producer.send(text)));
@@ -46,7 +48,9 @@ test('geminga dev calls a handler, ends one that spins, reloads it, and forgets 
   expect((await broker.close()).code).toBe(0);
 
   const again = await spawnBroker({ cwd, dataDir });
-  onTestFinished(async () => void (await again.close()));
+  onTestFinished(async () => {
+    await again.close();
+  });
   const { subscriptions } = await new Client({ url: again.url }).admin.topicStats('t');
   expect(subscriptions.s).toMatchObject({ consumers: [] });
 });

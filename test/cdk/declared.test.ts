@@ -153,7 +153,9 @@ test("a function consumer, its key and its declarations need no call beyond the 
   const [admin, worker] = [deployment.token, key].map(
     (token) => new Client({ url: deployment.url, token }),
   ) as [Client, Client];
-  onTestFinished(async () => void (await Promise.all([admin.close(), worker.close()])));
+  onTestFinished(async () => {
+    await Promise.all([admin.close(), worker.close()]);
+  });
 
   const topic = 'acme/prod/orders';
   const producer = await admin.producer({ topic });

@@ -78,7 +78,9 @@ test("functions: the synthesized app bills an order under its template's policie
 test('functions: the same consumer runs under geminga dev', async () => {
   const flag = 'file=examples/functions/billing.mjs,topic=orders,subscription=billing,type=Key_Shared';
   const broker = await spawnBroker({ cwd: built.home, args: ['--function', flag] });
-  onTestFinished(async () => void (await broker.close()));
+  onTestFinished(async () => {
+    await broker.close();
+  });
   const client = new Client({ url: broker.url });
   await (await client.producer({ topic: 'orders' })).send(JSON.stringify(ORDER));
   await client.close();

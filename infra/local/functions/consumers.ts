@@ -17,9 +17,12 @@ import { fullName } from '../../../shared/wire/names.ts';
 import { StartError } from '../errors.ts';
 import type { Background } from '../limiter.ts';
 import { errorResponse, jsonResponse, type Service } from '../service.ts';
+import type { Database } from '../stores/database.ts';
 import { HandlerPool } from './pool.ts';
 
 const OWNER = 'geminga dev';
+/** Set while the table may hold functions, so that any other start makes no call to it. */
+const SUBSCRIBED = 'functions/subscribed';
 const COURIER = 'geminga-courier';
 const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -34,6 +37,7 @@ export interface LocalFunction extends Partial<FunctionOptions> {
 
 /** Lambda's Invoke, for the courier and for handlers in local files. */
 export class LocalConsumers {
+  readonly #database: Database;
   readonly #background: Background;
   readonly #log: Log;
   readonly #pools = new Map<string, HandlerPool>();
@@ -43,7 +47,8 @@ export class LocalConsumers {
   readonly #started = new Promise<void>((resolve) => (this.#ready = resolve));
   #stopped = false;
 
-  constructor(background: Background, log: Log) {
+  constructor(database: Database, background: Background, log: Log) {
+    this.#database = database;
     this.#background = background;
     this.#log = log;
   }
@@ -85,12 +90,15 @@ export class LocalConsumers {
       [GRANT_ENV.tokenSecret]: '',
     };
     try {
+      if (functions.length > 0) await this.#database.write(SUBSCRIBED, 'true');
+      else if ((await this.#database.readAll(SUBSCRIBED)).size === 0) return;
       const declarations = functions.map((each) => this.#add(each, env));
       if (new Set(declarations.map(identityOf)).size < declarations.length)
         throw new StartError('Two functions name the same subscription.');
       for (const pool of this.#pools.values()) await pool.check();
       const broker = ports.open({ requestId: 'local', remainingMs: timingFor().invocationMs });
       await declareOnly(broker, OWNER, declarations);
+      if (functions.length === 0) await this.#database.write(SUBSCRIBED, undefined);
     } catch (cause) {
       throw cause instanceof BrokerError
         ? new StartError(`Cannot subscribe a function. ${cause.message}`, { cause })

@@ -70,7 +70,10 @@ export class HandlerPool {
     onLoadError: (trace: string) => void,
   ): Promise<Outcome | undefined> {
     const worker = await this.#take();
-    if (!(worker instanceof Worker)) return void onLoadError(worker.trace);
+    if (!(worker instanceof Worker)) {
+      onLoadError(worker.trace);
+      return undefined;
+    }
     const { timeoutMs } = this.#handler;
     const context = { awsRequestId: randomUUID(), functionName, functionVersion: '$LATEST' };
     worker.postMessage({ event, context, endMs: Date.now() + timeoutMs });

@@ -18,12 +18,14 @@ export async function provision(
   Object.keys(template.Resources).forEach(visit);
 
   const answers: any[] = [];
-  const server = createServer(async (request, response) => {
+  const server = createServer((request, response) => {
     // The address is signed for no content type.
     if (request.method !== 'PUT' || request.headers['content-type'])
       return void response.writeHead(403).end();
-    answers.push(JSON.parse(await text(request)));
-    response.end();
+    void text(request).then((body) => {
+      answers.push(JSON.parse(body));
+      response.end();
+    });
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const ResponseURL = `http://127.0.0.1:${(server.address() as AddressInfo).port}/answer?signature=s`;

@@ -24,8 +24,9 @@ export const ROTA: readonly Workload[] = [
   parking,
   subscriptions,
   watchers,
+  functions,
 ];
 
 export const SCENARIOS: readonly Workload[] = [...CURSOR_SCENARIOS, ...LOG_SCENARIOS];
 
-export const WORKLOADS: readonly Workload[] = [...new Set(ROTA), functions, ...SCENARIOS];
+export const WORKLOADS: readonly Workload[] = [...new Set(ROTA), ...SCENARIOS];
