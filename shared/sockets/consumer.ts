@@ -14,7 +14,8 @@ import {
   type Connection,
 } from '../subscriptions/connections.ts';
 import { cursorOf, cursorsOf, type Cursor } from '../subscriptions/cursor.ts';
-import { deleteSubscription, seek, type Sought } from '../subscriptions/manage.ts';
+import { deleteSubscription } from '../subscriptions/manage.ts';
+import { seek, type Sought } from '../subscriptions/moves.ts';
 import { addPermits } from '../subscriptions/pool.ts';
 import { shareOf } from '../subscriptions/routing.ts';
 import { signal } from '../subscriptions/signal.ts';

@@ -2,13 +2,13 @@ import type { Broker } from '../broker.ts';
 import { policiesOf, subscriptionRateOf } from '../catalog/policies.ts';
 import type { ResolvedTopic, Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
+import { requireHead } from '../log/head.ts';
 import { idOf } from '../log/partitions.ts';
 import { formatMessageId } from '../wire/message-id.ts';
 import { quote } from '../wire/names.ts';
 import { formatTime } from '../wire/times.ts';
 import { cursorsOf, partitionOf } from './cursor.ts';
 import { findMessages } from './deliveries.ts';
-import { requireHead } from './origins.ts';
 import { keyRouter } from './routing.ts';
 import { Flag, has, isReady, isWaiting, type Row } from './state.ts';
 import { statsOf } from './stats.ts';
@@ -40,7 +40,7 @@ export async function explain(
   const limited = (subscriptionRateOf(policies, name) ?? policies.dispatchRate) !== undefined;
   const cursors = cursorsOf(topic, subscription, onlyPartition);
   const findings = await mapAll(cursors, async (cursor) => {
-    const head = await requireHead(broker, topic, partitionOf(cursor));
+    const head = await requireHead(broker, partitionOf(cursor));
     const lines = await explainCursor(
       broker,
       topic,

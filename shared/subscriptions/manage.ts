@@ -1,17 +1,13 @@
+/** Creating and deleting subscriptions. */
 import type { Broker } from '../broker.ts';
 import type { ResolvedTopic, Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
-import { tailOf } from '../log/head.ts';
-import { partitionsOf } from '../log/partitions.ts';
-import { positionAtTime } from '../log/search.ts';
-import type { Head, Partition, Position } from '../log/types.ts';
 import { closeWith } from '../sockets/reply.ts';
 import { dismissAll } from '../watchers/audience.ts';
 import { BrokerError, hasCode } from '../wire/errors.ts';
-import type { CursorRef, SeekTarget } from '../wire/extension.ts';
+import type { SeekTarget } from '../wire/extension.ts';
 import { checkSubscriptionName, fullName, quote } from '../wire/names.ts';
-import { nthUnacked } from './backlog.ts';
-import { cursorId, cursorOf, cursorsOf, partitionOf } from './cursor.ts';
+import { cursorsOf } from './cursor.ts';
 import {
   backlogChanged,
   blankSubscription,
@@ -22,19 +18,15 @@ import {
   removeSubscription,
   wakeCursors,
 } from './lifecycle.ts';
-import { locate, requireHead, withOrigins } from './origins.ts';
 import { WATCHERS_SUBSCRIPTION } from './own-names.ts';
 import { retireHoldings } from './pool.ts';
 import { dropClosed } from './presence.ts';
 import { forgetRedrives } from './redrive.ts';
 import { covers } from './routing.ts';
-import { signal } from './signal.ts';
-import type { DropReason } from './state.ts';
 import { changeSubscription, listSubscriptions, requireSubscription, subscriptionNotFound } from './store.ts';
 import type { Member, Subscription } from './types.ts';
-import { viewCursor } from './view.ts';
 
-function requirePersistent({ name }: Topic): void {
+export function requirePersistent({ name }: Topic): void {
   if (!name.persistent)
     throw new BrokerError(
       'NotAllowed',
@@ -42,7 +34,7 @@ function requirePersistent({ name }: Topic): void {
     );
 }
 
-async function requireOn(
+export async function requireOn(
   broker: Broker,
   { topic, onlyPartition }: ResolvedTopic,
   name: string,
@@ -199,119 +191,4 @@ export async function dropSubscription(
 export async function wakeSubscriptions(broker: Broker, topic: Topic): Promise<void> {
   const attended = (await listSubscriptions(broker, topic)).filter(({ members }) => members.length > 0);
   await mapAll(attended, (subscription) => wakeCursors(broker, { topic }, subscription), 4);
-}
-
-export interface Sought {
-  /** The target lay before the oldest message kept. */
-  readonly trimmed: boolean;
-  readonly cursors: readonly CursorRef[];
-}
-
-/** The stored origin is the pin: from then on the trimmer keeps what it points at, or has taken it already. */
-export async function seek(
-  broker: Broker,
-  target: ResolvedTopic,
-  name: string,
-  to: SeekTarget,
-): Promise<Sought> {
-  const { topic } = target;
-  requirePersistent(topic);
-  const found = await requireOn(broker, target, name);
-  const starts = await locate(
-    broker,
-    topic,
-    cursorsOf(topic, found, target.onlyPartition).map(partitionOf),
-    to,
-  );
-  const moved = (await changeSubscription(broker, topic.id, name, (current) => {
-    if (current?.id !== found.id) throw subscriptionNotFound(topic, name);
-    return { ...current, origins: withOrigins(current.origins, starts, () => false) };
-  }))!;
-  const heads = await bumpHeads(broker, target);
-  await wakeCursors(broker, target, moved);
-  if (moved.durable) await backlogChanged(broker, target);
-  return {
-    trimmed: [...starts].some(
-      ([number, { trimmed, position }]) =>
-        trimmed || (position?.slot ?? Infinity) < heads.get(number)!.start.slot,
-    ),
-    cursors: [...starts.keys()].map((number) => ({
-      cursor: cursorId(cursorOf(moved, number)),
-      epoch: moved.origins[number]!.epoch,
-    })),
-  };
-}
-
-/** Makes a cursor give up everything before a position. */
-export async function dropBefore(
-  broker: Broker,
-  subscription: Subscription,
-  partition: number,
-  position: Position,
-  reason: DropReason,
-): Promise<void> {
-  const { slot, index, bytes } = position;
-  const epoch = subscription.origins[partition]?.epoch ?? 0;
-  const commands = [
-    { kind: 'look', version: subscription.version },
-    { kind: 'drop', epoch, reason, slot, index, bytes },
-  ] as const;
-  await signal(broker, cursorOf(subscription, partition), commands, { dispatch: 'queue' });
-}
-
-async function dropOnEach(
-  broker: Broker,
-  target: ResolvedTopic,
-  name: string,
-  reason: DropReason,
-  positionOn: (subscription: Subscription, partition: Partition, head: Head) => Promise<Position | undefined>,
-): Promise<void> {
-  const { topic } = target;
-  requirePersistent(topic);
-  const subscription = await requireOn(broker, target, name);
-  await mapAll(
-    partitionsOf(topic, target.onlyPartition).filter(({ number }) => covers(subscription, number)),
-    async (partition) => {
-      const position = await positionOn(subscription, partition, await requireHead(broker, topic, partition));
-      if (position !== undefined) await dropBefore(broker, subscription, partition.number, position, reason);
-    },
-  );
-  await backlogChanged(broker, target);
-}
-
-/** Gives up the oldest unacknowledged messages, that many on each partition. */
-export function skip(
-  broker: Broker,
-  target: ResolvedTopic,
-  name: string,
-  count: number | 'all',
-): Promise<void> {
-  return dropOnEach(broker, target, name, 'skipped', async (subscription, partition, head) => {
-    if (count === 'all' || count >= head.nextIndex) return tailOf(head);
-    if (count < 1) return undefined;
-    return (
-      await nthUnacked(
-        broker,
-        await viewCursor(broker, target.topic, subscription, partition.number, head),
-        count,
-        true,
-      )
-    )?.next;
-  });
-}
-
-/** Gives up the messages published before a time. */
-export function expire(
-  broker: Broker,
-  target: ResolvedTopic,
-  name: string,
-  olderThanMs: number,
-): Promise<void> {
-  return dropOnEach(
-    broker,
-    target,
-    name,
-    'expired',
-    async (_, partition, head) => (await positionAtTime(broker, partition, head, olderThanMs)).position,
-  );
 }

@@ -1,10 +1,9 @@
 import type { Broker } from '../broker.ts';
-import { topicNotFound } from '../catalog/topic-records.ts';
 import type { Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
-import { readHead, tailOf } from '../log/head.ts';
+import { requireHead, tailOf } from '../log/head.ts';
 import { positionAtId, positionAtTime } from '../log/search.ts';
-import type { Head, Partition } from '../log/types.ts';
+import type { Partition } from '../log/types.ts';
 import { BrokerError } from '../wire/errors.ts';
 import type { SeekTarget } from '../wire/extension.ts';
 import { decodeMessageId, formatMessageId, indexOf } from '../wire/message-id.ts';
@@ -14,12 +13,6 @@ import type { Origin } from './types.ts';
 
 export interface Start extends Omit<Origin, 'epoch'> {
   readonly trimmed: boolean;
-}
-
-export async function requireHead(broker: Broker, topic: Topic, partition: Partition): Promise<Head> {
-  const head = await readHead(broker, partition);
-  if (head === undefined) throw topicNotFound(topic.name);
-  return head;
 }
 
 /** Pulsar writes the two ends of a topic as ids too. */
@@ -52,12 +45,12 @@ export async function locate(
         : partitions.find(({ number }) => number === id.partition);
     if (partition === undefined || (id.topicId ?? topic.id) !== topic.id) throw foreignId(topic, id);
     const place = { slot: id.ledgerId - topic.ledgerBase, index: indexOf(id) };
-    const head = await requireHead(broker, topic, partition);
+    const head = await requireHead(broker, partition);
     return new Map([[partition.number, await positionAtId(broker, partition, head, place, to.inclusive)]]);
   }
   const startOn = async (partition: Partition): Promise<Start> => {
     if (to.kind === 'earliest') return { trimmed: false };
-    const head = await requireHead(broker, topic, partition);
+    const head = await requireHead(broker, partition);
     if (to.kind !== 'time') return { position: tailOf(head), trimmed: false };
     const found = await positionAtTime(broker, partition, head, to.timeMs);
     return found.position.slot >= head.nextSlot ? { ...found, notBeforeMs: to.timeMs } : found;

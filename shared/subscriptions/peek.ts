@@ -1,9 +1,9 @@
 import type { Broker } from '../broker.ts';
 import type { ResolvedTopic } from '../catalog/types.ts';
+import { requireHead } from '../log/head.ts';
 import type { Delivery } from '../wire/message.ts';
 import { nthUnacked } from './backlog.ts';
 import { findMessages, toParcels } from './deliveries.ts';
-import { requireHead } from './origins.ts';
 import { blankRow } from './state.ts';
 import { requireSubscription } from './store.ts';
 import { viewCursor } from './view.ts';
@@ -17,7 +17,7 @@ export async function peek(
 ): Promise<Delivery | undefined> {
   const partition = { topicId: topic.id, number: onlyPartition ?? 0 };
   const subscription = await requireSubscription(broker, topic, name);
-  const head = await requireHead(broker, topic, partition);
+  const head = await requireHead(broker, partition);
   const nth = await nthUnacked(
     broker,
     await viewCursor(broker, topic, subscription, partition.number, head),

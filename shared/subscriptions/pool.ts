@@ -128,7 +128,9 @@ export async function claimCredit(
 export async function retireHoldings(broker: Broker, member: Member, subscriptionId: string): Promise<void> {
   await changePool(broker, member, ({ holdings }) => {
     for (const holding of holdings.filter(({ cursor }) => cursor.subscriptionId === subscriptionId)) {
-      const { credit } = holding;
+      // A cursor claims again after each sending, so the permits beyond its last claim are unused.
+      const credit = member.pull ? holding.claim.sent : holding.credit;
+      holding.credit = credit;
       holding.claim = {
         serial: Number.MAX_SAFE_INTEGER,
         sent: credit,

@@ -2,6 +2,7 @@ import { authorize } from '../auth/authorize.ts';
 import { remainingMs, type Broker } from '../broker.ts';
 import { findTopic } from '../catalog/topics.ts';
 import type { Principal, ResolvedTopic, Topic } from '../catalog/types.ts';
+import { requireHead } from '../log/head.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import { readRun, voidHoles } from '../log/read.ts';
 import type { Partition } from '../log/types.ts';
@@ -12,7 +13,6 @@ import type { Message } from '../wire/message.ts';
 import { checkSubscriptionName, parseTopicName, splitPartition } from '../wire/names.ts';
 import { unpackNative } from '../native/unpack.ts';
 import { forward, ORIGIN_PROPERTIES } from './dead-letters.ts';
-import { requireHead } from './origins.ts';
 import { covers } from './routing.ts';
 import { findSubscription } from './store.ts';
 
@@ -73,7 +73,7 @@ async function* eachNotRedriven(
   topic: Topic,
   partition: Partition,
 ): AsyncGenerator<{ message: Message; slot: number; index: number }> {
-  const head = await requireHead(broker, topic, partition);
+  const head = await requireHead(broker, partition);
   const mark = await broker.table.get(markKey(partition));
   for (let fromSlot = (mark?.slot as number | undefined) ?? 0; fromSlot < head.nextSlot;) {
     const run = await readRun(broker, partition, head, {

@@ -1,11 +1,11 @@
 import type { Broker } from '../broker.ts';
 import type { Topic } from '../catalog/types.ts';
+import { requireHead } from '../log/head.ts';
 import { idOf } from '../log/partitions.ts';
 import { lastMessage } from '../log/search.ts';
 import type { CursorStatus } from '../wire/extension.ts';
 import { encodeMessageId } from '../wire/message-id.ts';
 import { cursorId, partitionOf, type Cursor } from './cursor.ts';
-import { requireHead } from './origins.ts';
 import { isReady } from './state.ts';
 import { backlogOf, firstUnackedOf } from './stats.ts';
 import { isDrained } from './step/effects.ts';
@@ -27,7 +27,7 @@ export async function progressOf(
   subscription: Subscription,
   cursor: Cursor,
 ): Promise<Progress> {
-  const head = await requireHead(broker, topic, partitionOf(cursor));
+  const head = await requireHead(broker, partitionOf(cursor));
   for (let attempt = 0; ; attempt++) {
     const view = await viewCursor(broker, topic, subscription, cursor.partition, head);
     const { state, context } = view.draft;

@@ -10,7 +10,7 @@ import { quote } from '../wire/names.ts';
 import { decodeCommand } from './commands.ts';
 import { cursorOf, readState } from './cursor.ts';
 import { readInbox } from './inbox.ts';
-import { dropBefore } from './manage.ts';
+import { dropBefore } from './moves.ts';
 import { readParkedRows } from './pages.ts';
 import { covers } from './routing.ts';
 import { signal } from './signal.ts';

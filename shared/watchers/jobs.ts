@@ -4,12 +4,12 @@ import { topicById } from '../catalog/topics.ts';
 import type { Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
 import { reportFailure } from '../failures.ts';
+import { requireHead } from '../log/head.ts';
 import { voidHoles } from '../log/read.ts';
 import type { Job } from '../ports.ts';
 import { awaitHandshake } from '../sockets/handshake.ts';
 import { reply } from '../sockets/reply.ts';
 import { cursorOf } from '../subscriptions/cursor.ts';
-import { requireHead } from '../subscriptions/origins.ts';
 import { signal } from '../subscriptions/signal.ts';
 import type { WatchingFrame } from '../wire/watch.ts';
 import { dismiss, findWatcher, removeWatcher, type Watcher } from './audience.ts';
@@ -93,7 +93,7 @@ async function catchUp(
       };
       return broker.queue.send(job);
     }
-    const head = await requireHead(broker, topic, partition);
+    const head = await requireHead(broker, partition);
     const replayed = await replaySome(broker, { topic, partition, head }, watcher, place, {
       slot: head.nextSlot,
       index: Infinity,

@@ -3,6 +3,7 @@ import type { Broker } from '../broker.ts';
 import { findTopic, resolveTopic } from '../catalog/topics.ts';
 import type { ResolvedTopic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
+import { requireHead } from '../log/head.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import { positionAtId } from '../log/search.ts';
 import { timeOf } from '../sockets/consumer-options.ts';
@@ -11,7 +12,7 @@ import { invalidParameter, Parameters } from '../sockets/parameters.ts';
 import { reply } from '../sockets/reply.ts';
 import type { Session } from '../sockets/session.ts';
 import { mayCreateForReader } from '../sockets/consumer-connect.ts';
-import { locate, requireHead, type Start } from '../subscriptions/origins.ts';
+import { locate, type Start } from '../subscriptions/origins.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { splitPartition, type TopicName } from '../wire/names.ts';
 import type { WatcherFrame } from '../wire/watch.ts';
@@ -96,7 +97,7 @@ async function startsOf(
     const place = tokens.get(partition.number) ?? { slot: 0, index: 0 };
     return [
       partition.number,
-      await positionAtId(broker, partition, await requireHead(broker, topic, partition), place, true),
+      await positionAtId(broker, partition, await requireHead(broker, partition), place, true),
     ] as const;
   });
   return new Map(starts);

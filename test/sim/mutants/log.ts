@@ -114,7 +114,7 @@ export const LOG_MUTANTS: readonly Mutant[] = [
     rule: 'A seek bumps the config version after it stores its pin',
     patches: [
       [
-        'shared/subscriptions/manage.ts',
+        'shared/subscriptions/moves.ts',
         'const heads = await bumpHeads(broker, target);',
         'const heads = new Map([[0, await requireHead(broker, topic, partitionsOf(topic)[0])]]);',
       ],

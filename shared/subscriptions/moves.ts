@@ -1,0 +1,135 @@
+/** Moving a subscription: seek, skip and expire. */
+import type { Broker } from '../broker.ts';
+import type { ResolvedTopic } from '../catalog/types.ts';
+import { mapAll } from '../concurrency.ts';
+import { requireHead, tailOf } from '../log/head.ts';
+import { partitionsOf } from '../log/partitions.ts';
+import { positionAtTime } from '../log/search.ts';
+import type { Head, Partition, Position } from '../log/types.ts';
+import type { CursorRef, SeekTarget } from '../wire/extension.ts';
+import { nthUnacked } from './backlog.ts';
+import { cursorId, cursorOf, cursorsOf, partitionOf } from './cursor.ts';
+import { backlogChanged, bumpHeads, wakeCursors } from './lifecycle.ts';
+import { requireOn, requirePersistent } from './manage.ts';
+import { locate, withOrigins } from './origins.ts';
+import { covers } from './routing.ts';
+import { signal } from './signal.ts';
+import type { DropReason } from './state.ts';
+import { changeSubscription, subscriptionNotFound } from './store.ts';
+import type { Subscription } from './types.ts';
+import { viewCursor } from './view.ts';
+
+export interface Sought {
+  /** The target lay before the oldest message kept. */
+  readonly trimmed: boolean;
+  readonly cursors: readonly CursorRef[];
+}
+
+/** The stored origin is the pin: from then on the trimmer keeps what it points at, or has taken it already. */
+export async function seek(
+  broker: Broker,
+  target: ResolvedTopic,
+  name: string,
+  to: SeekTarget,
+): Promise<Sought> {
+  const { topic } = target;
+  requirePersistent(topic);
+  const found = await requireOn(broker, target, name);
+  const starts = await locate(
+    broker,
+    topic,
+    cursorsOf(topic, found, target.onlyPartition).map(partitionOf),
+    to,
+  );
+  const moved = (await changeSubscription(broker, topic.id, name, (current) => {
+    if (current?.id !== found.id) throw subscriptionNotFound(topic, name);
+    return { ...current, origins: withOrigins(current.origins, starts, () => false) };
+  }))!;
+  const heads = await bumpHeads(broker, target);
+  await wakeCursors(broker, target, moved);
+  if (moved.durable) await backlogChanged(broker, target);
+  return {
+    trimmed: [...starts].some(
+      ([number, { trimmed, position }]) =>
+        trimmed || (position?.slot ?? Infinity) < heads.get(number)!.start.slot,
+    ),
+    cursors: [...starts.keys()].map((number) => ({
+      cursor: cursorId(cursorOf(moved, number)),
+      epoch: moved.origins[number]!.epoch,
+    })),
+  };
+}
+
+/** Makes a cursor give up everything before a position. */
+export async function dropBefore(
+  broker: Broker,
+  subscription: Subscription,
+  partition: number,
+  position: Position,
+  reason: DropReason,
+): Promise<void> {
+  const { slot, index, bytes } = position;
+  const epoch = subscription.origins[partition]?.epoch ?? 0;
+  const commands = [
+    { kind: 'look', version: subscription.version },
+    { kind: 'drop', epoch, reason, slot, index, bytes },
+  ] as const;
+  await signal(broker, cursorOf(subscription, partition), commands, { dispatch: 'queue' });
+}
+
+async function dropOnEach(
+  broker: Broker,
+  target: ResolvedTopic,
+  name: string,
+  reason: DropReason,
+  positionOn: (subscription: Subscription, partition: Partition, head: Head) => Promise<Position | undefined>,
+): Promise<void> {
+  const { topic } = target;
+  requirePersistent(topic);
+  const subscription = await requireOn(broker, target, name);
+  await mapAll(
+    partitionsOf(topic, target.onlyPartition).filter(({ number }) => covers(subscription, number)),
+    async (partition) => {
+      const position = await positionOn(subscription, partition, await requireHead(broker, partition));
+      if (position !== undefined) await dropBefore(broker, subscription, partition.number, position, reason);
+    },
+  );
+  await backlogChanged(broker, target);
+}
+
+/** Gives up the oldest unacknowledged messages, that many on each partition. */
+export function skip(
+  broker: Broker,
+  target: ResolvedTopic,
+  name: string,
+  count: number | 'all',
+): Promise<void> {
+  return dropOnEach(broker, target, name, 'skipped', async (subscription, partition, head) => {
+    if (count === 'all' || count >= head.nextIndex) return tailOf(head);
+    if (count < 1) return undefined;
+    return (
+      await nthUnacked(
+        broker,
+        await viewCursor(broker, target.topic, subscription, partition.number, head),
+        count,
+        true,
+      )
+    )?.next;
+  });
+}
+
+/** Gives up the messages published before a time. */
+export function expire(
+  broker: Broker,
+  target: ResolvedTopic,
+  name: string,
+  olderThanMs: number,
+): Promise<void> {
+  return dropOnEach(
+    broker,
+    target,
+    name,
+    'expired',
+    async (_, partition, head) => (await positionAtTime(broker, partition, head, olderThanMs)).position,
+  );
+}
