@@ -91,11 +91,23 @@ function checkNonPersistent(message: Message): void {
 /** An official client's entry says for itself who sent it, and under which schema. */
 function stamp(message: Message, { producerName, schemaVersion }: Sender, nowMs: number): Message {
   const { deliverAfterMs, deliverAtMs, native } = message;
+  // Spelt out: a spread gives each message a hidden class of its own, which slows all that reads it later.
   return {
-    ...message,
+    payload: message.payload,
+    key: message.key,
+    properties: message.properties,
+    eventTimeMs: message.eventTimeMs,
+    orderingKey: message.orderingKey,
+    sequenceId: message.sequenceId,
+    idempotencyKey: message.idempotencyKey,
+    replicateTo: message.replicateTo,
+    replicatedFrom: message.replicatedFrom,
+    onlySubscription: message.onlySubscription,
+    encryptionContext: message.encryptionContext,
+    native,
     producerName: native === undefined ? producerName : (message.producerName ?? producerName),
     schemaVersion: message.schemaVersion ?? (native === undefined ? schemaVersion : undefined),
     deliverAtMs: deliverAfterMs ? Math.floor(nowMs) + deliverAfterMs : deliverAtMs || undefined,
     deliverAfterMs: undefined,
-  };
+  } satisfies Record<keyof Message, unknown>;
 }

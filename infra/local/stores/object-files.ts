@@ -1,6 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import { type FileHandle, link, mkdir, open, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
+import {
+  closeSync,
+  fdatasync,
+  fstatSync,
+  fsync,
+  linkSync,
+  mkdirSync,
+  openSync,
+  readSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
+import { mkdir, readdir, rm, rmdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { promisify } from 'node:util';
 import type { ObjectInfo } from '../../../shared/ports.ts';
 import { codeOf } from '../errors.ts';
 
@@ -8,6 +22,9 @@ import { codeOf } from '../errors.ts';
 const FILE_SUFFIX = '.object';
 // A delete can remove a folder between a put's making it and using it.
 const MAX_PLACE_ATTEMPTS = 5;
+
+const syncData = promisify(fdatasync);
+const syncFolder = promisify(fsync);
 
 function encodePart(part: string): string {
   const escape = (character: string): string => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
@@ -27,15 +44,28 @@ async function unlessMissing<T>(action: Promise<T>): Promise<T | undefined> {
   }
 }
 
-async function withFile<T>(file: FileHandle, use: (file: FileHandle) => Promise<T>): Promise<T> {
+async function withFile<T>(file: number, use: (file: number) => T | Promise<T>): Promise<T> {
   try {
     return await use(file);
   } finally {
-    await file.close();
+    closeSync(file);
   }
 }
 
-/** Objects as files. One is written whole under `incoming/` and then moved, so no crash shows part of it. */
+function openUnlessMissing(path: string): number | undefined {
+  try {
+    return openSync(path, 'r');
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/**
+ * Objects as files. One is written whole under `incoming/` and then moved, so no crash shows part of it.
+ * Puts and reads leave only the syncs to the thread pool: in a busy process each trip there waits longer
+ * than the page cache takes.
+ */
 export class ObjectFiles {
   readonly #root: string;
   readonly #incoming: string;
@@ -58,17 +88,17 @@ export class ObjectFiles {
   async put(key: string, body: Buffer, onlyIfAbsent: boolean): Promise<boolean> {
     const temporary = join(this.#incoming, randomUUID());
     try {
-      await withFile(await open(temporary, 'wx'), async (file) => {
-        await file.writeFile(body);
-        await file.datasync();
+      await withFile(openSync(temporary, 'wx'), (file) => {
+        writeFileSync(file, body);
+        return syncData(file);
       });
-      await this.#place(temporary, this.#pathOf(key), onlyIfAbsent ? link : rename);
+      await this.#place(temporary, this.#pathOf(key), onlyIfAbsent ? linkSync : renameSync);
       return true;
     } catch (error) {
       if (codeOf(error) === 'EEXIST') return false;
       throw error;
     } finally {
-      await rm(temporary, { force: true });
+      rmSync(temporary, { force: true });
     }
   }
 
@@ -77,14 +107,13 @@ export class ObjectFiles {
     key: string,
     choose: (sizeBytes: number) => { start: number; end: number },
   ): Promise<{ body: Buffer; start: number; sizeBytes: number } | undefined> {
-    const opened = await unlessMissing(open(this.#pathOf(key)));
+    const opened = openUnlessMissing(this.#pathOf(key));
     if (opened === undefined) return undefined;
-    return withFile(opened, async (file) => {
-      const { size } = await file.stat();
+    return withFile(opened, (file) => {
+      const { size } = fstatSync(file);
       const { start, end } = choose(size);
-      const { buffer, bytesRead } = await file.read(Buffer.alloc(Math.max(0, end - start)), {
-        position: start,
-      });
+      const buffer = Buffer.alloc(Math.max(0, end - start));
+      const bytesRead = readSync(file, buffer, { position: start });
       return { body: buffer.subarray(0, bytesRead), start, sizeBytes: size };
     });
   }
@@ -118,13 +147,13 @@ export class ObjectFiles {
     return join(this.#root, ...key.split('/').map(encodePart)) + FILE_SUFFIX;
   }
 
-  async #place(temporary: string, path: string, move: typeof rename): Promise<void> {
+  async #place(temporary: string, path: string, move: typeof renameSync): Promise<void> {
     let highestChanged = dirname(path);
     for (let attempt = 1; ; attempt++) {
       try {
-        const made = await mkdir(dirname(path), { recursive: true });
+        const made = mkdirSync(dirname(path), { recursive: true });
         if (made !== undefined) highestChanged = dirname(made);
-        await move(temporary, path);
+        move(temporary, path);
         break;
       } catch (error) {
         if (codeOf(error) !== 'ENOENT' || attempt === MAX_PLACE_ATTEMPTS) throw error;
@@ -133,8 +162,8 @@ export class ObjectFiles {
     // Windows cannot sync a folder.
     if (process.platform === 'win32') return;
     for (let folder = dirname(path); folder.length >= highestChanged.length; folder = dirname(folder)) {
-      const opened = await unlessMissing(open(folder));
-      if (opened !== undefined) await withFile(opened, (handle) => handle.sync());
+      const opened = openUnlessMissing(folder);
+      if (opened !== undefined) await withFile(opened, syncFolder);
     }
   }
 
