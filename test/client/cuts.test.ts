@@ -28,7 +28,8 @@ describe.concurrent('with connections cut at random under load', () => {
       let at = 0;
       relay.up = relay.down = (frame, hop: Hop) => {
         const roll = rolls[at++ % rolls.length]!;
-        if (roll < 3) return hop.cut();
+        // However few frames the load takes, there are some cuts.
+        if (roll < 3 || (relay.connections <= 6 && at % 8 === 0)) return hop.cut();
         if (roll < 20) return void setTimeout(() => hop.pass(), roll);
         hop.pass();
         if (roll < 30 && ['publish', 'deliver', 'ack'].includes(frame.type)) hop.pass();
