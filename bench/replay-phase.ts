@@ -17,7 +17,7 @@ export interface PhaseFigures {
   readonly messagesPerSecond: number;
   readonly tableReads: number;
   readonly bucketRequests: number;
-  /** The most that heap and buffers held after a full collection, at a segment's put or ten times a replay. */
+  /** The most held in heap and buffers after a full collection, at a segment's put or read, and ten times a replay. */
   readonly peakLiveMegabytes: number;
   /** This also counts garbage, and the embedded table's mapped files, which grow with the backlog. */
   readonly peakRssMegabytes: number;
@@ -56,7 +56,10 @@ const intercept: Interceptor = async (request, next) => {
     calls.tableReads++;
     await sleep(TABLE_READ_MS);
   }
-  return next(request);
+  const response = await next(request);
+  // A reader holds the most as its next window arrives, and a short replay would otherwise miss that moment.
+  if (phase === 'cold' && request.service === 'bucket') sampleMemory();
+  return response;
 };
 
 async function admin({ url }: LocalBroker, method: string, path: string, body?: object): Promise<string> {
@@ -82,12 +85,9 @@ async function fill(local: LocalBroker): Promise<void> {
 
 async function replay({ url }: LocalBroker): Promise<void> {
   await using client = new Client({ url });
+  const reader = await client.reader({ topic: 'replay', start: 'earliest', receiverQueueSize: 10_000 });
   let seen = 0;
-  for await (const message of await client.reader({
-    topic: 'replay',
-    start: 'earliest',
-    receiverQueueSize: 10_000,
-  })) {
+  for await (const message of reader) {
     if (message.payload.length !== PAYLOAD_BYTES) throw new Error(`Message ${seen} came back changed`);
     if (++seen % Math.ceil(count / MEMORY_SAMPLES) === 0) sampleMemory();
     if (seen === count) break;
@@ -103,17 +103,20 @@ async function offload(local: LocalBroker): Promise<void> {
   }
 }
 
-const local = await startLocalBroker({ dataDir, port: 0, intercept });
-const startMs = performance.now();
-await { fill, hot: replay, offload, cold: replay }[phase](local);
-const seconds = (performance.now() - startMs - memory.pausedMs) / 1000;
-const figures: PhaseFigures = {
-  seconds: Number(seconds.toFixed(1)),
-  messagesPerSecond: Math.round(count / seconds),
-  ...calls,
-  peakLiveMegabytes: Math.round(memory.peakBytes / 2 ** 20),
-  peakRssMegabytes: Math.round(process.resourceUsage().maxRSS / 1024),
-};
-await local.close();
-console.log(JSON.stringify(figures));
-console.log(JSON.stringify(figures));
+async function measure(): Promise<PhaseFigures> {
+  const local = await startLocalBroker({ dataDir, port: 0, intercept });
+  const startMs = performance.now();
+  await { fill, hot: replay, offload, cold: replay }[phase](local);
+  const seconds = (performance.now() - startMs - memory.pausedMs) / 1000;
+  const figures: PhaseFigures = {
+    seconds: Number(seconds.toFixed(1)),
+    messagesPerSecond: Math.round(count / seconds),
+    ...calls,
+    peakLiveMegabytes: Math.round(memory.peakBytes / 2 ** 20),
+    peakRssMegabytes: Math.round(process.resourceUsage().maxRSS / 1024),
+  };
+  await local.close();
+  return figures;
+}
+
+console.log(JSON.stringify(await measure()));

@@ -49,7 +49,9 @@ function timersOf({ timeline }: World): Record<string, unknown> {
     arm();
     return timer;
   };
-  const clear = (timer?: Timer): void => void (timer && (timer.cleared = true));
+  const clear = (timer?: Timer): void => {
+    if (timer) timer.cleared = true;
+  };
   return { setTimeout: start(false), setInterval: start(true), clearTimeout: clear, clearInterval: clear };
 }
 

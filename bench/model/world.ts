@@ -1,5 +1,6 @@
 /** The real handlers on in-memory stores, in virtual time, with AWS's latencies and its limit on a key. */
 import { createCipheriv } from 'node:crypto';
+import { inspect } from 'node:util';
 import { ENV } from '../../shared/settings.ts';
 import { createWorld, type World } from '../../test/support/memory/index.ts';
 
@@ -43,6 +44,7 @@ export async function pace(world: World, rate: number, count: number, act: () =>
 
 /** A run in which the broker failed measures something else. */
 export function assertHealthy(world: World): void {
-  const trouble = world.problems[0] ?? world.logs.find(({ level }) => level === 'error')?.message;
+  const line = world.logs.find(({ level }) => level === 'error');
+  const trouble = world.problems[0] ?? (line && `${line.message} ${inspect(line.fields)}`);
   if (trouble !== undefined) throw new Error(`The broker failed during the run: ${trouble}`);
 }

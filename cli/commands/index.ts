@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { register as admin } from '../admin/index.ts';
 import { register as consume } from './consume.ts';
+import { register as cost } from './cost.ts';
 import { register as dev } from './dev.ts';
 import { register as health } from './health.ts';
 import { register as perf } from './perf.ts';
@@ -18,4 +19,5 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   proxy,
   health,
   perf,
+  cost,
 ];

@@ -1,0 +1,60 @@
+/** The broker that `geminga dev` runs, with its default settings. */
+import { randomBytes, randomUUID } from 'node:crypto';
+import { DynamoDBClient, PutItemCommand, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
+import { type LocalBroker, startLocalBroker } from '../../infra/local/broker.ts';
+import { brokerHandlers } from '../../infra/local/handlers.ts';
+import { startProxy } from '../../proxy/server.ts';
+import { clientConfig } from '../../shared/aws/clients.ts';
+import { ENV } from '../../shared/settings.ts';
+import { serveTasks, timeEach } from './serve-tasks.ts';
+
+let broker: LocalBroker;
+let table: DynamoDBClient | undefined;
+
+const tasks = {
+  /** With `tableOverHttp` each table call is signed and crosses a socket, as it does on AWS. */
+  async start({ dataDir, tableOverHttp }: { dataDir: string; tableOverHttp?: boolean }) {
+    broker = await startLocalBroker({
+      dataDir,
+      port: 0,
+      serveStores: tableOverHttp,
+      handlers(_env, runtime) {
+        if (tableOverHttp) delete runtime.requestHandlers?.table;
+        return brokerHandlers(runtime);
+      },
+    });
+    return { url: broker.url };
+  },
+
+  async startProxy(): Promise<string> {
+    const { port } = await startProxy({ url: broker.url, port: 0 });
+    return `pulsar://127.0.0.1:${port}`;
+  },
+
+  stop: () => broker.close(),
+
+  /** The least that an append can be: add to a counter, then put an item. Same client settings, same table. */
+  bareWrites(count: number, payloadBytes: number): Promise<number[]> {
+    const { env, requestHandlers } = broker.runtime;
+    const client = (table ??= new DynamoDBClient(clientConfig(env, 'table', requestHandlers?.table)));
+    const TableName = env[ENV.table];
+    return timeEach(count, async () => {
+      await client.send(
+        new UpdateItemCommand({
+          TableName,
+          Key: { pk: { S: 'bare' }, sk: { S: 'counter' } },
+          UpdateExpression: 'ADD n :one',
+          ExpressionAttributeValues: { ':one': { N: '1' } },
+          ReturnValues: 'ALL_NEW',
+        }),
+      );
+      const Item = { pk: { S: 'bare' }, sk: { S: randomUUID() }, body: { B: randomBytes(payloadBytes) } };
+      await client.send(new PutItemCommand({ TableName, Item }));
+    });
+  },
+
+  peakRssMegabytes: (): number => process.resourceUsage().maxRSS / 1024,
+};
+
+export type BrokerTasks = typeof tasks;
+serveTasks(tasks);

@@ -1,0 +1,88 @@
+/** AWS's list prices in us-east-1, in dollars, at the first tier and with no free allowance. */
+
+export const MONTH_SECONDS = 730 * 3_600;
+export const GIGABYTE = 2 ** 30;
+const PER_MILLION = 1e-6;
+
+export const PRICE = {
+  /** Each way, for every 32 KB. */
+  frame: 1 * PER_MILLION,
+  connectionMinute: 0.25 * PER_MILLION,
+  httpRequest: 1 * PER_MILLION,
+  edgeRequest: 1 * PER_MILLION,
+  edgeGigabyteOut: 0.085,
+  edgeGigabyteIn: 0.02,
+  invocation: 0.2 * PER_MILLION,
+  /** On arm64. */
+  gigabyteSecond: 0.0000133334,
+  writeUnit: 0.625 * PER_MILLION,
+  readUnit: 0.125 * PER_MILLION,
+  bucketWrite: 5 * PER_MILLION,
+  bucketRead: 0.4 * PER_MILLION,
+  bucketGigabyteMonth: 0.023,
+  queueRequest: 0.4 * PER_MILLION,
+  /** Taken in, and kept for a month. */
+  logGigabyte: 0.53,
+  /** For every 64 KB. */
+  fifoRequest: 0.5 * PER_MILLION,
+  snsPublish: 0.3 * PER_MILLION,
+  snsGigabytePublished: 0.017,
+  snsDelivery: 0.01 * PER_MILLION,
+  snsGigabyteDelivered: 0.001,
+} as const;
+
+export const NOTHING = {
+  frames: 0,
+  httpRequests: 0,
+  invocations: 0,
+  /** Of waiting for stores and posts, at each function's memory size. */
+  gigabyteSeconds: 0,
+  writeUnits: 0,
+  readUnits: 0,
+  /** Puts and listings. Deletes are free. */
+  bucketWrites: 0,
+  bucketReads: 0,
+  jobs: 0,
+  /** Between the clients and CloudFront. */
+  bytesIn: 0,
+  bytesOut: 0,
+};
+
+/** What AWS meters. The benchmark counts these in a run, and the model works them out. */
+export type Counts = Readonly<typeof NOTHING>;
+
+/** The sum of the parts, each taken that many times. */
+export function sumOf(...parts: readonly (readonly [times: number, counts: Partial<Counts>])[]): Counts {
+  const sum = { ...NOTHING };
+  for (const [times, counts] of parts) {
+    for (const [name, count] of Object.entries(counts)) sum[name as keyof Counts] += times * count;
+  }
+  return sum;
+}
+
+// What cannot be counted in virtual time: an invocation's own computing, at 1 GB, and Lambda's log lines.
+const COMPUTING_SECONDS = 0.01;
+const LOG_BYTES = 400;
+// A job is sent, received and deleted.
+const REQUESTS_A_JOB = 3;
+
+export type Service = 'API Gateway' | 'Lambda' | 'DynamoDB' | 'S3' | 'SQS' | 'CloudWatch Logs' | 'CloudFront';
+
+export function dollarsOf(counts: Counts): Record<Service, number> {
+  const { invocations, httpRequests } = counts;
+  const gigabyteSeconds = counts.gigabyteSeconds + invocations * COMPUTING_SECONDS;
+  const transfer = counts.bytesIn * PRICE.edgeGigabyteIn + counts.bytesOut * PRICE.edgeGigabyteOut;
+  return {
+    'API Gateway': counts.frames * PRICE.frame + httpRequests * PRICE.httpRequest,
+    Lambda: invocations * PRICE.invocation + gigabyteSeconds * PRICE.gigabyteSecond,
+    DynamoDB: counts.writeUnits * PRICE.writeUnit + counts.readUnits * PRICE.readUnit,
+    S3: counts.bucketWrites * PRICE.bucketWrite + counts.bucketReads * PRICE.bucketRead,
+    SQS: counts.jobs * REQUESTS_A_JOB * PRICE.queueRequest,
+    'CloudWatch Logs': (invocations * LOG_BYTES * PRICE.logGigabyte) / GIGABYTE,
+    CloudFront: httpRequests * PRICE.edgeRequest + transfer / GIGABYTE,
+  };
+}
+
+export function totalOf(dollars: Readonly<Record<string, number>>): number {
+  return Object.values(dollars).reduce((sum, amount) => sum + amount, 0);
+}
