@@ -245,3 +245,23 @@ test('an idle subscription invokes nothing and writes nothing', async () => {
   await world.advance(60 * MINUTE);
   expect([...names].sort()).toEqual(['sweeper table.get', 'sweeper table.work']);
 });
+
+test('a message on its last try is not dead-lettered for the crash of a batch that it shared', async () => {
+  const { world, subscribe, publish, deadLetters } = await setUpCalls();
+  const { user, batches } = await subscribe(
+    (event) =>
+      named(event, 'poison').length > 0
+        ? { throws: 'Error' }
+        : { answer: failing(event.Records.filter(({ redeliveryCount }) => redeliveryCount === 0)) },
+    { maxRedeliverCount: 1 },
+  );
+  await publish('flaky');
+  await world.advance(500);
+  user.reservedConcurrency = 0;
+  await publish('poison');
+  await world.advance(10_000);
+  user.reservedConcurrency = undefined;
+  await world.advance(MINUTE);
+  expect(batches()[1]).toEqual(['flaky', 'poison']);
+  expect(await deadLetters()).toEqual(['poison']);
+});
