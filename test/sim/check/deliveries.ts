@@ -142,6 +142,11 @@ function causeOfRepeat(
   const switched = (each: Connection): boolean => between(each.openedAtMs) || between(each.end?.atMs);
   if (between(connection.end?.atMs)) return 'handover';
   if (subscription.type === 'Failover' && subscription.connections.some(switched)) return 'handover';
+  // Silence on an earlier message passes the active consumer over, with all that it holds.
+  const passedOver = ({ connection: own, atMs }: Received): boolean =>
+    own === connection && between(atMs + (own.ackTimeoutMs ?? Infinity));
+  const moved = subscription.type === 'Failover' && again.connection !== connection;
+  if (moved && subscription.received.some((each) => each !== before && passedOver(each))) return 'handover';
 
   const timeoutAtMs = before.atMs + (connection.ackTimeoutMs ?? Infinity);
   if (timeoutAtMs <= Math.min(again.atMs + SLACK_MS, unackedUntilMs)) return 'failure';

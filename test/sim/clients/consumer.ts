@@ -144,7 +144,12 @@ export class Consumer {
     record.moves[0]!.doneAtMs ??= sim.now();
     if (plan.extension && sim.weather.overtaking) line.socket.reorderMs = 60;
     const protocol = plan.extension
-      ? extensionProtocol(line, topic, this.#cursors)
+      ? extensionProtocol(
+          line,
+          topic,
+          this.#cursors,
+          () => (sim.history.uncertainPosts ||= sim.history.faulty),
+        )
       : plainProtocol(line, topic);
     return (this.#link = { line, protocol, connection, received: [] });
   }
@@ -234,11 +239,15 @@ export class Consumer {
 
   #ack(link: Link, delivery: Received, cumulative: boolean): void {
     const answer: Answer = { kind: 'ack', atMs: this.#sim.now() };
-    // It covers whatever is lower in the log and came before it, on any connection, nacked or not.
+    // It covers whatever is lower in the log and came before it, unless another connection nacked that last.
     const { received } = this.#source.record;
     const before = cumulative ? received.slice(0, received.indexOf(delivery)) : [];
     const sameEpoch = ({ epoch = delivery.epoch }: Received): boolean => epoch === (delivery.epoch ?? epoch);
-    for (const each of before) {
+    const isLeftOut = ({ name }: Received): boolean => {
+      const { connection, answers } = before.findLast((each) => each.name === name)!;
+      return connection !== link.connection && answers.some(({ kind }) => kind === 'nack');
+    };
+    for (const each of before.filter((each) => !isLeftOut(each))) {
       if (each.partition === delivery.partition && sameEpoch(each) && each.index < delivery.index) {
         each.answers.push({ ...answer });
       }

@@ -59,7 +59,13 @@ interface Numbering {
 }
 
 /** `cursors` is by partition, and outlives the connection, since an ack may be resent on a later one. */
-export function extensionProtocol(line: Line, topic: Topic, cursors: Map<number, string>): Protocol {
+/** `onTakenBack`: the broker took back a delivery that had arrived, as when the replay of a post fails. */
+export function extensionProtocol(
+  line: Line,
+  topic: Topic,
+  cursors: Map<number, string>,
+  onTakenBack: () => void,
+): Protocol {
   const numberings = new Map<string, Numbering>();
   const refOf = ({ partition, epoch }: Received): object => ({ cursor: cursors.get(partition), epoch });
   const confirm = async (frame: object): Promise<Outcome> =>
@@ -73,6 +79,7 @@ export function extensionProtocol(line: Line, topic: Topic, cursors: Map<number,
         numberings.set(frame.cursor, (numbering = { epoch: frame.epoch, seen: 0, held: [] }));
       }
       if (numbering.epoch > frame.epoch) return [];
+      if (frame.after < numbering.seen && numbering.seen < frame.first) onTakenBack();
       numbering.held.push(frame);
       return release(numbering);
     },
