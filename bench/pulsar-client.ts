@@ -50,7 +50,7 @@ async function pythonSeconds({ binaryUrl, token = '', ...work }: Work, topic: st
   return JSON.parse((await promisify(execFile)(PYTHON, args, options)).stdout) as Halves;
 }
 
-async function sdkSeconds(
+export async function sdkSeconds(
   { url, token, messages, payloadBytes, maxPending }: Work,
   topic: string,
 ): Promise<Halves> {
@@ -86,24 +86,22 @@ function medianRates(runs: readonly Halves[], messages: number): Halves {
   return { publish: rate('publish'), consume: rate('consume') };
 }
 
-export async function comparePulsarClient(options: ComparisonOptions): Promise<Comparison> {
-  if (!hasPulsarClient()) throw new Error('pulsar-client is missing: run .ci/install/pulsar-client.sh');
+/** `runSdk` runs `sdkSeconds`, wherever the SDK is bundled as users get it. */
+export async function comparePulsarClient(
+  options: ComparisonOptions,
+  runSdk: typeof sdkSeconds,
+): Promise<Comparison> {
   const { messages = 50_000, payloadBytes = 100, maxPending = 5_000, rounds = 3 } = options;
   const work = { ...options, messages, payloadBytes, maxPending };
   const topic = (): string => `bench-${randomBytes(6).toString('hex')}`;
   const sdkRuns: Halves[] = [];
   const pythonRuns: Halves[] = [];
   for (let round = 0; round < rounds; round++) {
-    sdkRuns.push(await sdkSeconds(work, topic()));
+    sdkRuns.push(await runSdk(work, topic()));
     pythonRuns.push(await pythonSeconds(work, topic()));
   }
   const sdk = medianRates(sdkRuns, messages);
   const python = medianRates(pythonRuns, messages);
   const ratio = { publish: python.publish / sdk.publish, consume: python.consume / sdk.consume };
   return { sdkPerSecond: sdk, pythonPerSecond: python, ratio };
-}
-
-if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const [url = 'http://127.0.0.1:8080', binaryUrl = 'pulsar://127.0.0.1:6650'] = process.argv.slice(2);
-  console.table(await comparePulsarClient({ url, binaryUrl, token: process.env.GEMINGA_TOKEN }));
 }

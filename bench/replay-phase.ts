@@ -10,7 +10,8 @@ import { mapAll } from '../shared/concurrency.ts';
 import { append } from '../shared/log/append.ts';
 import { parseTopicName } from '../shared/wire/names.ts';
 
-export type Phase = 'fill' | 'hot' | 'offload' | 'cold';
+/** `weighed` is `cold` again, with so many collections that its time means nothing. */
+export type Phase = 'fill' | 'hot' | 'offload' | 'cold' | 'weighed';
 
 export interface PhaseFigures {
   readonly seconds: number;
@@ -19,8 +20,6 @@ export interface PhaseFigures {
   readonly bucketRequests: number;
   /** The most held in heap and buffers after a full collection, at a segment's put or read, and ten times a replay. */
   readonly peakLiveMegabytes: number;
-  /** This also counts garbage, and the embedded table's mapped files, which grow with the backlog. */
-  readonly peakRssMegabytes: number;
 }
 
 const TABLE_READ_MS = 4;
@@ -58,7 +57,7 @@ const intercept: Interceptor = async (request, next) => {
   }
   const response = await next(request);
   // A reader holds the most as its next window arrives, and a short replay would otherwise miss that moment.
-  if (phase === 'cold' && request.service === 'bucket') sampleMemory();
+  if (phase === 'weighed' && request.service === 'bucket') sampleMemory();
   return response;
 };
 
@@ -106,14 +105,13 @@ async function offload(local: LocalBroker): Promise<void> {
 async function measure(): Promise<PhaseFigures> {
   const local = await startLocalBroker({ dataDir, port: 0, intercept });
   const startMs = performance.now();
-  await { fill, hot: replay, offload, cold: replay }[phase](local);
+  await { fill, hot: replay, offload, cold: replay, weighed: replay }[phase](local);
   const seconds = (performance.now() - startMs - memory.pausedMs) / 1000;
   const figures: PhaseFigures = {
     seconds: Number(seconds.toFixed(1)),
     messagesPerSecond: Math.round(count / seconds),
     ...calls,
     peakLiveMegabytes: Math.round(memory.peakBytes / 2 ** 20),
-    peakRssMegabytes: Math.round(process.resourceUsage().maxRSS / 1024),
   };
   await local.close();
   return figures;

@@ -20,6 +20,7 @@ export interface ReplayFigures {
   readonly hot: PhaseFigures;
   readonly offload: PhaseFigures;
   readonly cold: PhaseFigures;
+  readonly weighed: PhaseFigures;
 }
 
 export async function measureReplay(
@@ -41,6 +42,7 @@ export async function measureReplay(
         hot: await run('hot'),
         offload: await run('offload'),
         cold: await run('cold'),
+        weighed: await run('weighed'),
       });
     } finally {
       await rm(dataDir, { recursive: true, force: true });

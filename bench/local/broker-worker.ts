@@ -11,6 +11,11 @@ import { serveTasks, timeEach } from './serve-tasks.ts';
 let broker: LocalBroker;
 let table: DynamoDBClient | undefined;
 
+// Sampled, because the system's own figure starts at the parent's peak.
+const RSS_SAMPLE_MS = 20;
+let peakRssBytes = 0;
+setInterval(() => (peakRssBytes = Math.max(peakRssBytes, process.memoryUsage.rss())), RSS_SAMPLE_MS);
+
 const tasks = {
   /** With `tableOverHttp` each table call is signed and crosses a socket, as it does on AWS. */
   async start({ dataDir, tableOverHttp }: { dataDir: string; tableOverHttp?: boolean }) {
@@ -53,7 +58,7 @@ const tasks = {
     });
   },
 
-  peakRssMegabytes: (): number => process.resourceUsage().maxRSS / 1024,
+  peakRssMegabytes: (): number => peakRssBytes / 2 ** 20,
 };
 
 export type BrokerTasks = typeof tasks;

@@ -6,6 +6,7 @@ import { connect } from '@nats-io/transport-node';
 import pMap from 'p-map';
 import WebSocket from 'ws';
 import { Client } from '../../client/index.ts';
+import { sdkSeconds } from '../pulsar-client.ts';
 import { serveTasks, timeEach } from './serve-tasks.ts';
 
 export interface Load {
@@ -36,6 +37,8 @@ async function rateOf({ messages }: Load, ...sides: (() => Promise<void>)[]): Pr
 }
 
 const tasks = {
+  sdkSeconds,
+
   /** Messages a second, from the first send until every receipt has come and every ack is confirmed. */
   async geminga(url: string, load: Load): Promise<number> {
     await using client = new Client({ url });

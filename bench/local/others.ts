@@ -8,7 +8,7 @@ export async function replay(): Promise<Findings> {
   const runs = await measureReplay();
   const [small, large] = runs as [ReplayFigures, ReplayFigures];
   const [hot, cold] = [large.hot.messagesPerSecond, large.cold.messagesPerSecond];
-  const growth = (name: string, phase: 'offload' | 'cold') => ({
+  const growth = (name: string, phase: 'offload' | 'weighed') => ({
     name: `${name}, peak live memory at 1,000,000 over 100,000`,
     value: large[phase].peakLiveMegabytes / small[phase].peakLiveMegabytes,
     unit: 'times',
@@ -20,7 +20,7 @@ export async function replay(): Promise<Findings> {
       { name: 'Replay of 1,000,000 from S3', value: cold, unit: 'messages/s' },
       { name: 'S3 over the table', value: cold / hot, unit: 'times', target: { atLeast: 1 } },
       growth('Offloader', 'offload'),
-      growth('Dispatcher', 'cold'),
+      growth('Dispatcher', 'weighed'),
     ],
     details: { runs },
   };
@@ -30,9 +30,11 @@ export async function pulsarClient(): Promise<Findings> {
   if (!hasPulsarClient())
     throw new MissingProgram('pulsar-client is missing: run .ci/install/pulsar-client.sh');
   await using rig = new Rig();
-  const broker = await rig.broker();
+  const [broker, client] = [await rig.broker(), await rig.client()];
   const { url } = await broker('start', { dataDir: await rig.folder() });
-  const comparison = await comparePulsarClient({ url, binaryUrl: await broker('startProxy') });
+  const comparison = await comparePulsarClient({ url, binaryUrl: await broker('startProxy') }, (...args) =>
+    client('sdkSeconds', ...args),
+  );
   return {
     figures: (['publish', 'consume'] as const).flatMap((half) => [
       { name: `SDK, ${half}`, value: comparison.sdkPerSecond[half], unit: 'messages/s' },

@@ -10,7 +10,7 @@ const DIMENSIONS = [
 ] as const;
 
 // Small batches, so that what a frame costs is not hidden behind its messages.
-const LOAD = { topic: 'bench', messages: 10_000, payloadBytes: PAYLOAD_BYTES, window: 200 };
+const LOAD = { topic: 'bench', messages: 6_000, payloadBytes: PAYLOAD_BYTES, window: 200 };
 const FILLING_WINDOW = 5_000;
 const WARM_UP_ROUNDS = 2;
 const ROUNDS = 9;

@@ -5,9 +5,10 @@ import {
   PutObjectCommand,
   S3Client,
 } from '@aws-sdk/client-s3';
+import { chunks } from '../collections.ts';
 import type { Bucket, ByteRange, ObjectInfo, Page } from '../ports.ts';
 import { BrokerError } from '../wire/errors.ts';
-import { chunks, type ClientConfig } from './clients.ts';
+import type { ClientConfig } from './clients.ts';
 import { type Deadline, isNamed, statusOf } from './deadline.ts';
 
 const SERVICE = 'S3';

@@ -9,10 +9,11 @@ import {
   UpdateItemCommand,
   type WriteRequest,
 } from '@aws-sdk/client-dynamodb';
+import { chunks } from '../collections.ts';
 import { mapAll } from '../concurrency.ts';
 import type { Condition, Item, Key, Page, Query, Table, Update, WorkQuery, WorkRef } from '../ports.ts';
 import { TABLE_SCHEMA } from '../table.ts';
-import { backoffMs, chunks } from './clients.ts';
+import { backoffMs } from './clients.ts';
 import { type CallOptions, type Deadline, isNamed } from './deadline.ts';
 import { Expressions } from './expressions.ts';
 import { fromStoredItem, type StoredItem, toStoredItem, toStoredKey } from './items.ts';
