@@ -7,22 +7,28 @@ import type { LoadedEntry } from './entries.ts';
 import { blockStart, checkBlock, parseBlock, type Segment, segmentEnd } from './segment-format.ts';
 
 const MIB = 1024 * 1024;
-// A reader that uses up one window gets a larger one: a block, then 2 MiB, then 8 MiB at a time.
+// A reader that uses up one window gets a larger one: a block, then 2 MiB, then 4 MiB at a time.
 const FIRST_WINDOW_BYTES = 2 * MIB;
-const MAX_WINDOW_BYTES = 8 * MIB;
+const MAX_WINDOW_BYTES = 4 * MIB;
 // One connection to S3 carries well under 100 MB/s, so a window is fetched in parts.
 const MAX_REQUEST_BYTES = 2 * MIB;
 /** A slow topic has many small segments, and a window spans up to this many. */
 export const MAX_WINDOW_SEGMENTS = 16;
 
 interface Window {
+  readonly fromSlot: number;
+  readonly endSlot: number;
   readonly nextBytes: number;
   readonly blockIds: readonly string[];
+  /** The blocks of the window before, which the reader may not have left yet. */
+  readonly earlierIds: readonly string[];
+  /** Someone has set out to fetch the next one. */
+  followed?: boolean;
 }
 
-// Three replays at full speed. More evict each other's blocks, and fall back to smaller windows.
+// Three replays at full speed, with two windows each. More evict each other's blocks, and fall back to smaller windows.
 const FETCHED: CacheSpec<Uint8Array> = {
-  maxSize: 3 * MAX_WINDOW_BYTES + MIB,
+  maxSize: 6 * MAX_WINDOW_BYTES + MIB,
   sizeOf: (bytes) => bytes.length,
 };
 const PARSED: CacheSpec<readonly LoadedEntry[]> = {
@@ -60,6 +66,17 @@ export async function loadBlock(
   return entries;
 }
 
+/** Where the next window starts, told once, to a reader that has come into one and shown that it reads on. */
+export function claimNextWindow(broker: Broker, folder: string, slot: number): number | undefined {
+  for (const [id, window] of broker.caches.of(WINDOWS).entries()) {
+    const within = id.startsWith(folder) && window.fromSlot <= slot && slot < window.endSlot;
+    if (!within || window.followed || window.nextBytes < MAX_WINDOW_BYTES) continue;
+    window.followed = true;
+    return window.endSlot;
+  }
+  return undefined;
+}
+
 async function fetchFrom(
   broker: Broker,
   segment: Segment,
@@ -68,9 +85,10 @@ async function fetchFrom(
 ): Promise<Uint8Array> {
   const windows = broker.caches.of(WINDOWS);
   const fetched = broker.caches.of(FETCHED);
-  const windowId = (slot: number): string => `${segment.key.slice(0, segment.key.lastIndexOf('/'))}#${slot}`;
+  const windowId = (slot: number): string =>
+    `${segment.key.slice(0, segment.key.lastIndexOf('/') + 1)}${slot}`;
   const last = following && windows.get(windowId(blockStart(segment, number).slot));
-  for (const id of last?.blockIds ?? []) fetched.delete(id);
+  for (const id of last?.earlierIds ?? []) fetched.delete(id);
 
   const windowBytes = last?.nextBytes ?? 0;
   const restBytes = segment.blocks.slice(number).reduce((sum, block) => sum + block.length, 0);
@@ -93,7 +111,15 @@ async function fetchFrom(
     });
   });
   const nextBytes = Math.min(MAX_WINDOW_BYTES, Math.max(FIRST_WINDOW_BYTES, windowBytes * 4));
-  if (following) windows.set(windowId(endSlot), { nextBytes, blockIds });
+  const fromSlot = blockStart(segment, number).slot;
+  if (following)
+    windows.set(windowId(endSlot), {
+      fromSlot,
+      endSlot,
+      nextBytes,
+      blockIds,
+      earlierIds: last?.blockIds ?? [],
+    });
 
   const wanted = replies[0]?.[0] ?? new Damage(segment.key, `has no block ${number}`);
   if (wanted instanceof Damage) throw wanted;

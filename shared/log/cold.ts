@@ -1,8 +1,9 @@
 /** Reads below the sealed mark, and below the horizon of a compacted partition. */
 import type { Broker } from '../broker.ts';
-import { loadBlock, MAX_WINDOW_SEGMENTS } from './blocks.ts';
+import { claimNextWindow, loadBlock, MAX_WINDOW_SEGMENTS } from './blocks.ts';
 import { Damage } from './damage.ts';
 import type { LoadedEntry } from './entries.ts';
+import { objectPrefix } from './keys.ts';
 import { readManifest } from './manifest.ts';
 import { blockAt, blockStart, segmentEnd } from './segment-format.ts';
 import { forgetSegments, segmentAt, segmentsFrom } from './segments.ts';
@@ -37,6 +38,20 @@ export async function sealedStretch(
     forgetSegments(broker, partition);
     return read();
   }
+}
+
+/** Fetches the window after the one that holds this slot, while the caller works through that one. Never throws. */
+export async function readAheadOf(
+  broker: Broker,
+  partition: Partition,
+  head: Head,
+  slot: number,
+): Promise<void> {
+  if (slot >= head.sealedSlot) return;
+  const next = claimNextWindow(broker, objectPrefix('segments', partition), slot);
+  if (next === undefined || next >= head.sealedSlot) return;
+  // A failure is met again, and reported, if the reader gets that far.
+  await sealedStretch(broker, partition, head, next, true).catch(() => {});
 }
 
 /** The first compacted block that ends after a slot below the horizon. Throws `Damage`. */

@@ -29,8 +29,9 @@ export async function runCursor(
   failures: number = 0,
 ): Promise<void> {
   const fields = { cursor: cursorId(cursor), subscription: cursor.name };
+  const surroundings = new Surroundings(broker, cursor, hints);
   try {
-    await new Holder(broker, cursor, lease, hints).run();
+    await new Holder(broker, cursor, lease, surroundings).run();
   } catch (error) {
     if (hasCode(error, 'TopicNotFound')) return;
     reportFailure(broker, error, 'advance a subscription', fields);
@@ -38,6 +39,8 @@ export async function runCursor(
     await handOver(broker, cursor, lease, failures + 1).catch((cause: unknown) =>
       reportFailure(broker, cause, 'hand a cursor over', fields),
     );
+  } finally {
+    await surroundings.settled();
   }
 }
 
@@ -56,12 +59,12 @@ class Holder {
   #commands: Command[] = [];
   #roundPosts = FIRST_ROUND_POSTS;
 
-  constructor(broker: Broker, cursor: Cursor, lease: Lease, hints: Hints) {
+  constructor(broker: Broker, cursor: Cursor, lease: Lease, surroundings: Surroundings) {
     this.#broker = broker;
     this.#cursor = cursor;
     this.#lease = lease;
     this.#doneVersion = lease.doneVersion;
-    this.#surroundings = new Surroundings(broker, cursor, hints);
+    this.#surroundings = surroundings;
   }
 
   async run(): Promise<void> {

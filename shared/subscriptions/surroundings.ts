@@ -5,6 +5,7 @@ import { topicById } from '../catalog/topics.ts';
 import type { Policies, Rate, Topic } from '../catalog/types.ts';
 import { all } from '../concurrency.ts';
 import { reportFailure } from '../failures.ts';
+import { readAheadOf } from '../log/cold.ts';
 import { readHead } from '../log/head.ts';
 import { readRun, readSlots, voidHoles } from '../log/read.ts';
 import type { Head, Run } from '../log/types.ts';
@@ -31,6 +32,7 @@ export class Surroundings {
   readonly #cursor: Cursor;
   #topic?: Topic;
   #head?: Promise<Head>;
+  #readingAhead?: Promise<unknown>;
 
   constructor(broker: Broker, cursor: Cursor, { topic, head }: Hints) {
     this.#broker = broker;
@@ -122,6 +124,14 @@ export class Surroundings {
     const [partition, head] = [partitionOf(this.#cursor), await this.head()];
     if (voidBelowSlot !== undefined)
       await voidHoles(this.#broker, partition, head, range.fromSlot, voidBelowSlot);
-    return readRun(this.#broker, partition, head, { ...range, maxBytes: MAX_ROUND_BYTES });
+    const run = await readRun(this.#broker, partition, head, { ...range, maxBytes: MAX_ROUND_BYTES });
+    const lastSlot = run.entries.at(-1)?.slot ?? Infinity;
+    this.#readingAhead = all([this.#readingAhead, readAheadOf(this.#broker, partition, head, lastSlot)]);
+    return run;
+  }
+
+  /** Reading ahead runs beside the rounds, and must end before the invocation does. */
+  async settled(): Promise<void> {
+    await this.#readingAhead;
   }
 }
