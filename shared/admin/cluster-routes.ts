@@ -44,7 +44,7 @@ function readCluster(broker: Broker, call: Call): ClusterRecord {
   }
   const token = data.authenticationParameters?.trim().replace(/^token:/, '');
   if (token && !/^[\w.~+/=-]+$/.test(token)) {
-    throw invalid('authenticationParameters must be "token:" and then a JWT. The broker reads no files.');
+    throw invalid('authenticationParameters must be "token:" and then the token. The broker reads no files.');
   }
   return { addresses, token };
 }

@@ -34,7 +34,7 @@ const MISSING: readonly (readonly [why: string, words: string])[] = [
     'subscriptionAuthMode subscriptionTypesEnabled grantPermissionsOnTopics revokePermissionsOnTopics',
   ],
   ['it does not look at how clients encrypt their messages', 'encryptionRequired'],
-  ['it runs no code of its users, so it has no entry filters', 'entryFilters'],
+  ['it loads no plug-ins, so it has no entry filters', 'entryFilters'],
   ['it keeps no free-form properties on namespaces, topics or subscriptions', 'properties property'],
   ['it has no shadow topics. Add a subscription or a reader instead', 'shadowTopics'],
   ['subscriptions are not replicated. After a failover, reset them by time', 'replicatedSubscriptionStatus'],
