@@ -22,6 +22,8 @@ const EFFECTS_AT_ONCE = 32;
 export async function carryOut(round: Round, outbox: readonly Effect[]): Promise<void> {
   const attempt = (effect: Effect): Promise<void> =>
     carryOutOne(round, effect).catch((error: unknown) => {
+      // The watcher would stay open and get nothing, so the next holder must replay this outbox.
+      if (effect.kind === 'admit') throw error;
       const fields = { effect: effect.kind, cursor: cursorId(round.cursor), subscription: round.cursor.name };
       const outcome = failureOf(
         effect,

@@ -3,6 +3,7 @@ import { isAllowed } from '../auth/authorize.ts';
 import type { Broker } from '../broker.ts';
 import type { CacheSpec } from '../caches.ts';
 import { mapAll } from '../concurrency.ts';
+import { reportFailure } from '../failures.ts';
 import { voidHoles } from '../log/read.ts';
 import { cursorId, partitionOf } from '../subscriptions/cursor.ts';
 import type { Round } from '../subscriptions/round.ts';
@@ -107,7 +108,8 @@ export const watchersSink: Sink = { deliver };
 
 /**
  * Makes a watcher live. It runs under the lease and before the round's posts, so it can send what the
- * cursor has passed since the watcher caught up, and nothing comes between.
+ * cursor has passed since the watcher caught up, and nothing comes between. It throws only if the watcher
+ * could be neither admitted nor closed.
  */
 export async function admitWatcher(round: Round, connectionId: string, from: Place): Promise<void> {
   const { broker, topic, cursor, state } = round;
@@ -127,7 +129,7 @@ export async function admitWatcher(round: Round, connectionId: string, from: Pla
     }
     await markLive(broker, topic.id, connectionId, cursor.partition, Math.max(from.index, until.index));
   } catch (error) {
+    reportFailure(broker, error, 'admit a watcher');
     await dismiss(broker, topic.id, connectionId);
-    throw error;
   }
 }

@@ -92,6 +92,17 @@ test('1,000 watchers add no write for a message, share frames, and are not held 
   expect(stuck.socket.closeCode).toBe(1000);
 });
 
+test('a watcher that can be neither admitted nor closed is admitted at the next try', async () => {
+  const { world, publish } = await setUp();
+  world.once((call) => call.name === 'table.update' && call.target.startsWith('watch#'), { kind: 'fail' });
+  world.once((call) => call.name === 'gateway.close', { kind: 'fail' });
+  const page = await watch(world);
+  await world.advance(100);
+  await publish('a');
+  await world.advance(3000);
+  expect(page.seen).toEqual(['a']);
+});
+
 test("another topic's token is refused, and deleting the topic closes its watchers", async () => {
   const { world, admin } = await setUp();
   const page = await watch(world);
