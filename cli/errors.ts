@@ -36,6 +36,7 @@ const HINTS: Readonly<Record<string, string>> = {
 
 /** Where one code has several causes, the first of these that fits the message comes before the code's hint. */
 const CAUSES: readonly (readonly [code: string, message: RegExp, hint: string])[] = [
+  ['ConsumerBusy', /is run by the broker/, 'Choose another subscription, or use `geminga read`.'],
   [
     'ConnectionFailed',
     /wrong.version.number/i,
