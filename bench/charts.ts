@@ -2,15 +2,25 @@
  * Draws the charts of docs/performance.md from the run that the page reports.
  *
  *   npm run -s bench -- --json > docs/performance/results.json; npx tsx bench/charts.ts
+ *
+ * Given the JSON of a run of some measures only, it first puts those in place of the page's.
  */
 import { readFileSync, writeFileSync } from 'node:fs';
 import { PRICE } from '../cli/cost/prices.ts';
 import { plot, type Series, ticksTo } from './plot.ts';
 
 const FOLDER = new URL('../docs/performance/', import.meta.url);
-const { measures } = JSON.parse(readFileSync(new URL('results.json', FOLDER), 'utf8')) as {
-  measures: { name: string; details?: { curve: unknown[] } }[];
-};
+const RESULTS = new URL('results.json', FOLDER);
+
+interface Run {
+  readonly measures: { name: string; details?: { curve: unknown[] } }[];
+}
+
+const read = (file: string | URL): Run => JSON.parse(readFileSync(file, 'utf8')) as Run;
+const run = read(RESULTS);
+const newer = process.argv.slice(2).flatMap((file) => read(file).measures);
+const measures = run.measures.map((measure) => newer.find(({ name }) => name === measure.name) ?? measure);
+if (newer.length > 0) writeFileSync(RESULTS, `${JSON.stringify({ ...run, measures }, null, 2)}\n`);
 
 function curveOf<Point>(name: string): Point[] {
   const curve = measures.find((measure) => measure.name === name)?.details?.curve;
