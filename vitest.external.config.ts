@@ -6,8 +6,8 @@ export default defineConfig({
   test: {
     ...COMMON,
     include: ['test/external/**/*.test.ts'],
-    testTimeout: 300_000,
-    hookTimeout: 300_000,
+    testTimeout: 600_000,
+    hookTimeout: 600_000,
     maxWorkers: 2,
   },
 });

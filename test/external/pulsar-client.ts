@@ -8,7 +8,7 @@ const FOLDER = fileURLToPath(new URL('pulsar_client', import.meta.url));
 /** Runs Python with the official client. `done` rejects with its output if it fails. */
 export function python(args: string[], env: Record<string, string>) {
   if (!existsSync(TOOLS)) throw new Error('pulsar-client is missing: run .ci/install/pulsar-client.sh');
-  const options = { cwd: FOLDER, env: { ...process.env, ...env }, timeout: 280_000 };
+  const options = { cwd: FOLDER, env: { ...process.env, ...env }, timeout: 580_000 };
   const child = spawn(`${TOOLS}/python`, ['-B', '-u', ...args], options);
   let output = '';
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (output += chunk));

@@ -186,10 +186,12 @@ def test_without_deduplication_sequence_ids_are_the_clients_business(client, pla
 def test_delayed_delivery(client, topic):
     consumer = client.subscribe(topic, "s", SHARED)
     producer = client.create_producer(topic)
+    producer.send(b"distant", partition_key="k", deliver_after=datetime.timedelta(hours=1))
+    producer.send(b"now", partition_key="k", disable_replication=True)
+    assert data(take(consumer, 1)) == [b"now"]
     started = time.time()
     producer.send(b"later", partition_key="k", deliver_after=datetime.timedelta(seconds=2))
-    producer.send(b"now", partition_key="k", disable_replication=True)
-    assert data(take(consumer, 2)) == [b"now", b"later"]
+    assert data(take(consumer, 1)) == [b"later"]
     assert time.time() - started >= 1.99
 
 

@@ -116,7 +116,7 @@ export const LOG_MUTANTS: readonly Mutant[] = [
       [
         'shared/subscriptions/moves.ts',
         'const heads = await bumpHeads(broker, target);',
-        'const heads = new Map([[0, await requireHead(broker, topic, partitionsOf(topic)[0])]]);',
+        'const heads = new Map([[0, await requireHead(broker, partitionsOf(topic)[0])]]);',
       ],
     ],
     workload: 'slow-trimmer',

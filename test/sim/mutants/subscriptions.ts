@@ -54,6 +54,7 @@ export const SUBSCRIPTION_MUTANTS: readonly Mutant[] = [
     rule: "An outbox holds at most a third of a lease's work",
     patches: [
       [at('runner'), 'isLate: () => clock.now() > lateMs', 'isLate: () => false'],
+      [at('runner'), 'roundPosts: this.#roundPosts,', ''],
       [at('post'), '!round.holdsLease() || (posting.count', '(posting.count'],
     ],
     workload: 'slow-posts',

@@ -14,7 +14,7 @@ export const CURSOR_SCENARIOS: readonly Workload[] = [
     // The last ring of the run, and no sweeper to make up for it.
     strike(
       sim,
-      on('table.update', 'inbox#', (call) => JSON.stringify(call.args).includes('tail')),
+      on('table.update', 'inbox#', (call) => /"\w+ t\d+"/.test(JSON.stringify(call.args))),
       { kind: 'throttle' },
     );
     await send(sim, topic);
