@@ -1,6 +1,7 @@
 import { formEncode, parseTopicName, topicPath } from '../shared/wire/names.ts';
 import { Endpoint, type EndpointOptions, type HttpOptions, type HttpReply } from './endpoint.ts';
 import { checked, invalid } from './errors.ts';
+import * as is from './options.ts';
 
 /** The best-known fields of Pulsar's topic stats. The reply has the rest too. */
 export interface TopicStats {
@@ -14,6 +15,9 @@ export interface TopicStats {
   >;
   readonly [field: string]: unknown;
 }
+
+const METHOD = is.oneOf('GET', 'HEAD', 'PUT', 'POST', 'DELETE');
+const FORCE = { force: is.FLAG };
 
 /** Pulsar's admin REST API. The common calls have methods; `request` reaches every route. */
 export class Admin {
@@ -40,9 +44,20 @@ export class Admin {
   }
 
   /** Like `request`, for the routes that answer with a payload and headers, such as peek. */
-  requestBytes(method: string, path: string, body?: unknown, options?: HttpOptions): Promise<HttpReply> {
-    const json = body === undefined ? undefined : JSON.stringify(body);
-    return this.#endpoint.request(method.toUpperCase(), path, json, options);
+  async requestBytes(
+    method: string,
+    path: string,
+    body?: unknown,
+    options: HttpOptions = {},
+  ): Promise<HttpReply> {
+    is.checkNames({ method, path });
+    is.checkOptions(options, { query: is.OBJECT, signal: is.SIGNAL });
+    const verb = method.toUpperCase();
+    is.checkOptions({ method: verb }, { method: METHOD });
+    if (body !== undefined && (verb === 'GET' || verb === 'HEAD')) {
+      throw invalid(`A ${verb} request has no body. Its parameters go in the option query.`);
+    }
+    return this.#endpoint.request(verb, path, jsonOf(body), options);
   }
 
   listTenants(): Promise<string[]> {
@@ -54,6 +69,7 @@ export class Admin {
     tenant: string,
     options: { adminRoles?: readonly string[]; allowedClusters?: readonly string[] } = {},
   ): Promise<void> {
+    is.checkOptions(options, { adminRoles: is.TEXTS, allowedClusters: is.TEXTS });
     const allowedClusters = options.allowedClusters ?? (await this.request('GET', '/admin/v2/clusters'));
     const body = { adminRoles: options.adminRoles ?? [], allowedClusters };
     await this.request('PUT', `/admin/v2/tenants/${segment(tenant)}`, body);
@@ -94,12 +110,14 @@ export class Admin {
   }
 
   async createTopic(topic: string, options: { partitions?: number } = {}): Promise<void> {
+    is.checkOptions(options, { partitions: is.wholeNumber(0) });
     const { partitions } = options;
     await this.request('PUT', topicRoute(topic) + (partitions ? '/partitions' : ''), partitions || undefined);
   }
 
   /** `force` deletes it even while producers or consumers are connected. */
   async deleteTopic(topic: string, options: { force?: boolean } = {}): Promise<void> {
+    is.checkOptions(options, FORCE);
     const suffix = (await this.partitions(topic)) > 0 ? '/partitions' : '';
     await this.request('DELETE', topicRoute(topic) + suffix, undefined, { query: { force: options.force } });
   }
@@ -124,6 +142,7 @@ export class Admin {
     subscription: string,
     options: { start?: 'earliest' | 'latest' } = {},
   ): Promise<void> {
+    is.checkOptions(options, { start: is.oneOf('earliest', 'latest') });
     const position = options.start === 'earliest' ? { ledgerId: -1, entryId: -1 } : undefined;
     await this.request('PUT', `${topicRoute(topic)}/subscription/${segment(subscription)}`, position);
   }
@@ -134,13 +153,23 @@ export class Admin {
     subscription: string,
     options: { force?: boolean } = {},
   ): Promise<void> {
+    is.checkOptions(options, FORCE);
     const path = `${topicRoute(topic)}/subscription/${segment(subscription)}`;
     await this.request('DELETE', path, undefined, { query: { force: options.force } });
   }
 }
 
+function jsonOf(body: unknown): string | undefined {
+  try {
+    return JSON.stringify(body);
+  } catch (error) {
+    throw invalid(`The body cannot be written as JSON: ${(error as Error).message}`);
+  }
+}
+
 /** Encoded twice, as by Pulsar's own admin client, so that a `/` survives the gateway's decoding. */
 export function segment(name: string): string {
+  is.checkNames({ name });
   // A URL parser would resolve these, and the request would reach the parent.
   if (/^\.{0,2}$/.test(name)) throw invalid(`${JSON.stringify(name)} is not a name.`);
   return encodeURIComponent(checked(() => formEncode(name)));
@@ -148,7 +177,8 @@ export function segment(name: string): string {
 
 /** A role may hold `%` and `+`, so the broker decodes it only once. */
 export function roleSegment(role: string): string {
-  if (role.includes('?') || /\p{Cs}/u.test(role) || role.split('/').some((part) => /^\.{0,2}$/.test(part))) {
+  is.checkNames({ role });
+  if (role.includes('?') || role.split('/').some((part) => /^\.{0,2}$/.test(part))) {
     throw invalid(
       `The role ${JSON.stringify(role)} cannot be part of a path: it has "?", or an empty or dotted part.`,
     );
@@ -158,6 +188,7 @@ export function roleSegment(role: string): string {
 }
 
 export function namespaceRoute(namespace: string): string {
+  is.checkNames({ namespace });
   const parts = namespace.split('/');
   if (parts.length !== 2)
     throw invalid(`A namespace is written tenant/namespace, not ${JSON.stringify(namespace)}.`);
@@ -165,5 +196,6 @@ export function namespaceRoute(namespace: string): string {
 }
 
 export function topicRoute(topic: string): string {
+  is.checkNames({ topic });
   return `/admin/v2/${checked(() => topicPath(parseTopicName(topic)))}`;
 }

@@ -64,7 +64,7 @@ const RULES: is.Rules<ConsumerOptions<unknown>> = {
   start: is.POSITION,
   name: is.TEXT,
   priority: is.wholeNumber(0),
-  schema: is.OBJECT,
+  schema: is.schemaWith('decoder'),
   receiverQueueSize: QUEUE_SIZE,
   maxMessages: is.wholeNumber(1),
   ackTimeoutMs: is.wholeNumber(0),
@@ -75,7 +75,7 @@ const RULES: is.Rules<ConsumerOptions<unknown>> = {
   deadLetterTopic: is.TEXT,
   strictKeyOrder: is.FLAG,
   readCompacted: is.FLAG,
-  signal: is.OBJECT,
+  signal: is.SIGNAL,
 };
 
 interface Settle {
@@ -137,7 +137,9 @@ export class Consumer<T = Uint8Array> extends Subscriber<T, ConsumerMessage<T>> 
     const query = { ...queryOf(options), topics: topics && names.map(fullName).join(',') };
     const persistent = names.every((name) => name.persistent);
     const consumer = new Consumer(context, options, `${path}/${formEncode(subscription)}`, query, persistent);
-    await consumer.receiver.open(names.map(fullName), options.signal);
+    await consumer.receiver.open(names.map(fullName), options.signal).catch((error: unknown) => {
+      throw inOwnWords(error);
+    });
     return consumer;
   }
 
@@ -231,17 +233,34 @@ export class Consumer<T = Uint8Array> extends Subscriber<T, ConsumerMessage<T>> 
   }
 }
 
+/** The options that Pulsar's socket knows by other names. */
+const OPTION_BY_PARAMETER = {
+  topicsPattern: 'pattern',
+  subscriptionType: 'type',
+  priorityLevel: 'priority',
+  ackTimeoutMillis: 'ackTimeoutMs',
+  negativeAckRedeliveryDelay: 'nackDelayMs',
+  negativeAckBackoffMultiplier: 'nackBackoffMultiplier',
+  negativeAckMaxDelay: 'nackMaxDelayMs',
+} as const;
+
+/** The broker checks how options go together, and names them as parameters. */
+function inOwnWords(error: unknown): unknown {
+  if (!(error instanceof GemingaError && error.code === 'InvalidRequest')) return error;
+  let message = error.message.replace(/^Invalid query params: /, '');
+  for (const [parameter, option] of Object.entries(OPTION_BY_PARAMETER)) {
+    message = message.replaceAll(parameter, option);
+  }
+  return new GemingaError(error.code, message, { httpStatus: error.httpStatus });
+}
+
 function queryOf(options: ConsumerOptions<unknown>): Query {
   const { deadLetterTopic } = options;
   return {
     ...is.startQuery(is.targetOf(options.start ?? 'latest'), 'consumer'),
-    topicsPattern: options.pattern,
-    subscriptionType: options.type,
-    priorityLevel: options.priority,
-    ackTimeoutMillis: options.ackTimeoutMs,
-    negativeAckRedeliveryDelay: options.nackDelayMs,
-    negativeAckBackoffMultiplier: options.nackBackoffMultiplier,
-    negativeAckMaxDelay: options.nackMaxDelayMs,
+    ...Object.fromEntries(
+      Object.entries(OPTION_BY_PARAMETER).map(([parameter, option]) => [parameter, options[option]]),
+    ),
     maxRedeliverCount: options.maxRedeliverCount,
     deadLetterTopic: deadLetterTopic && checked(() => fullName(parseTopicName(deadLetterTopic))),
     strictKeyOrder: options.strictKeyOrder || undefined,

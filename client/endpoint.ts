@@ -1,5 +1,5 @@
 import { fromHttp, GemingaError, invalid } from './errors.ts';
-import { backoffMs, pause } from './waiting.ts';
+import { abortable, backoffMs, onAbort, pause, settlesWithin } from './waiting.ts';
 
 /** A JWT, or a function that is asked for one before every connection and HTTP request. */
 export type Token = string | (() => string | undefined | Promise<string | undefined>);
@@ -28,6 +28,8 @@ export interface HttpReply {
 // The gateway gives up on a request after 30 s; the rest is time to move 6 MB over a slow link.
 const HTTP_TIMEOUT_MS = 60_000;
 const MAX_HTTP_RETRIES = 4;
+// A callback that never answers would otherwise stop a reconnection for good.
+const TOKEN_TIMEOUT_MS = 30_000;
 
 /** Where the broker is, and who we are. */
 export class Endpoint {
@@ -47,13 +49,20 @@ export class Endpoint {
     return refusedToken ? typeof this.#token === 'function' : error.retryable;
   }
 
-  async token(): Promise<string | undefined> {
+  async token(signal?: AbortSignal): Promise<string | undefined> {
     let token: string | undefined;
     try {
-      token = typeof this.#token === 'function' ? await this.#token() : this.#token;
+      token = typeof this.#token === 'function' ? await askFor(this.#token, signal) : this.#token;
     } catch (cause) {
+      signal?.throwIfAborted();
       const message = `The token callback failed: ${cause instanceof Error ? cause.message : String(cause)}`;
       throw new GemingaError('Unauthenticated', message, { cause, retryable: true });
+    }
+    if (typeof (token ?? '') !== 'string') {
+      throw new GemingaError(
+        'Unauthenticated',
+        `The token callback must give a string, not a value of type ${typeof token}.`,
+      );
     }
     token = token?.trim().replace(/^Bearer +/i, '');
     // The platform's own complaint about a bad header would quote the token.
@@ -78,7 +87,7 @@ export class Endpoint {
     if (!path.startsWith('/'))
       throw invalid(`A path starts with "/", which ${JSON.stringify(path)} does not.`);
     const headers: Record<string, string> = {};
-    const token = await this.token();
+    const token = await this.token(options.signal);
     if (token) headers.authorization = `Bearer ${token}`;
     if (json !== undefined) headers['content-type'] = 'application/json';
 
@@ -86,7 +95,7 @@ export class Endpoint {
     const stop = new AbortController();
     const abort = (): void => stop.abort();
     const timer = setTimeout(abort, HTTP_TIMEOUT_MS);
-    options.signal?.addEventListener('abort', abort);
+    const forget = onAbort(options.signal, abort);
     let reply: HttpReply;
     try {
       const address = this.url + withQuery(path, options.query);
@@ -99,7 +108,7 @@ export class Endpoint {
       throw new GemingaError('Timeout', `${this.url} did not answer within ${HTTP_TIMEOUT_MS / 1000} s.`);
     } finally {
       clearTimeout(timer);
-      options.signal?.removeEventListener('abort', abort);
+      forget();
     }
     if (reply.status < 300) return reply;
     throw fromHttp(reply.status, new TextDecoder().decode(reply.body), reply.headers.get('x-geminga-error'));
@@ -136,6 +145,12 @@ export class Endpoint {
       }
     }
   }
+}
+
+async function askFor(callback: Exclude<Token, string>, signal?: AbortSignal): Promise<string | undefined> {
+  const answer = abortable(Promise.resolve(callback()), signal);
+  if (await settlesWithin(answer, TOKEN_TIMEOUT_MS)) return answer;
+  throw new Error(`it did not answer within ${TOKEN_TIMEOUT_MS / 1000} s.`);
 }
 
 export function unreachable(url: string, cause: unknown): GemingaError {

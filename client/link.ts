@@ -156,7 +156,7 @@ export class Link<Welcome extends Reply> {
       void this.#outgoing?.close();
       await beforeConnect();
     }
-    const token = await this.#endpoint.token();
+    const token = await this.#endpoint.token(this.ended);
     this.ended.throwIfAborted();
     const outgoing = this.#outgoing;
     let ending: GemingaError | undefined;

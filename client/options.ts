@@ -11,7 +11,7 @@ type Rule = readonly [expected: string, test: (value: unknown) => boolean];
 export type Rules<Options> = { readonly [Name in keyof Required<Options>]: Rule };
 
 // A timer with a longer delay fires at once.
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export const wholeNumber = (min: number, max: number = Number.MAX_SAFE_INTEGER): Rule => [
   `a whole number from ${min}${max < Number.MAX_SAFE_INTEGER ? ` to ${max}` : ''}`,
@@ -33,6 +33,13 @@ export const FLAG: Rule = typed('boolean');
 export const NUMBER: Rule = typed('number');
 export const OBJECT: Rule = typed('object');
 export const FUNCTION: Rule = typed('function');
+const having = (expected: string, method: string): Rule => [
+  expected,
+  (value) => typeof (Object(value) as Record<string, unknown>)[method] === 'function',
+];
+export const SIGNAL: Rule = having('an AbortSignal', 'throwIfAborted');
+export const schemaWith = (method: 'encoder' | 'decoder'): Rule =>
+  having('a schema, as made by geminga/schemas', method);
 export const TIMER: Rule = wholeNumber(0, MAX_TIMER_MS);
 export const DATE: Rule = ['a valid Date', isDate];
 export const POSITION: Rule = [
@@ -60,6 +67,11 @@ export function checkOptions<Options extends object>(
     if (options[name] !== undefined && !test(options[name])) throw invalid(`${name} must be ${expected}.`);
   }
   for (const name of required) if (options[name] === undefined) throw invalid(`${name} is required.`);
+}
+
+/** For arguments that are names. Without it, a variable that was never set would name "undefined". */
+export function checkNames(names: Readonly<Record<string, string>>): void {
+  for (const name in names) checkOptions({ [name]: names[name] }, { [name]: TEXT }, name);
 }
 
 export function targetOf(position: Position): SeekTarget {

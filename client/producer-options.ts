@@ -60,7 +60,7 @@ export const PRODUCER_RULES: is.Rules<ProducerOptions<unknown>> = {
   topic: is.TEXT,
   name: is.TEXT,
   transport: is.oneOf('auto', 'socket', 'http'),
-  schema: is.OBJECT,
+  schema: is.schemaWith('encoder'),
   routing: is.oneOf('RoundRobinPartition', 'SinglePartition'),
   hashingScheme: is.oneOf(...HASHING_SCHEMES),
   accessMode: is.oneOf('Shared', 'Exclusive', 'ExclusiveWithFencing'),
@@ -68,7 +68,7 @@ export const PRODUCER_RULES: is.Rules<ProducerOptions<unknown>> = {
   batchDelayMs: is.TIMER,
   sendTimeoutMs: is.TIMER,
   maxPendingBytes: is.wholeNumber(1),
-  signal: is.OBJECT,
+  signal: is.SIGNAL,
 };
 
 export const SEND_RULES: is.Rules<SendOptions> = {
@@ -81,5 +81,5 @@ export const SEND_RULES: is.Rules<SendOptions> = {
   sequenceId: is.NUMBER,
   idempotencyKey: is.TEXT,
   replicateTo: is.TEXTS,
-  signal: is.OBJECT,
+  signal: is.SIGNAL,
 };

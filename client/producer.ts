@@ -109,9 +109,11 @@ export class Producer<T = string | Uint8Array> {
 
   /** Resolves once the message is durable. There is no need to wait for one before sending the next. */
   send(value: T, options: SendOptions = NO_OPTIONS): Promise<Receipt> {
+    let signal: AbortSignal | undefined;
     const receipt = new Promise<Receipt>((resolve, failed) => {
       if (options !== NO_OPTIONS) is.checkOptions(options, SEND_RULES);
-      options.signal?.throwIfAborted();
+      signal = options.signal;
+      signal?.throwIfAborted();
       const message = this.#messageOf(value, options);
       const partition = this.#route(message, options);
       const numberedByCaller = options.sequenceId !== undefined;
@@ -124,7 +126,7 @@ export class Producer<T = string | Uint8Array> {
       };
       this.#publisher.publish(partition, { message, stored, failed });
     });
-    return abortable(receipt, options?.signal);
+    return abortable(receipt, signal);
   }
 
   /** Resolves when at most half of `maxPendingBytes` is in use. Await it in a loop that does not await `send`. */

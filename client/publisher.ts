@@ -8,7 +8,7 @@ import { Packer, type Packed } from './packer.ts';
 import { IS_PAGE } from './platform.ts';
 import { Queue } from './queue.ts';
 import type { Request } from './socket.ts';
-import { backoffMs, deferred, pause, type Deferred } from './waiting.ts';
+import { backoffMs, deferred, onAbort, pause, type Deferred } from './waiting.ts';
 
 export interface PublisherOptions extends LinkSettings {
   readonly topic: TopicName;
@@ -250,7 +250,7 @@ export class Publisher {
     const late = new AbortController();
     const abort = (): void => late.abort();
     const timer = setTimeout(abort, Math.min(replyTimeoutMs, sendTimeoutMs || Infinity));
-    ended.addEventListener('abort', abort);
+    const forget = onAbort(ended, abort);
     try {
       return { receipt: await this.#post<ReceiptFrame>(frameOf(lane, packed), late.signal), resent: false };
     } catch {
@@ -259,7 +259,7 @@ export class Publisher {
       return undefined;
     } finally {
       clearTimeout(timer);
-      ended.removeEventListener('abort', abort);
+      forget();
     }
   }
 

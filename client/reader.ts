@@ -32,10 +32,10 @@ const RULES: is.Rules<ReaderOptions<unknown>> = {
   start: is.POSITION,
   end: ["a valid Date or 'now'", (value) => value === 'now' || is.DATE[1](value)],
   name: is.TEXT,
-  schema: is.OBJECT,
+  schema: is.schemaWith('decoder'),
   receiverQueueSize: QUEUE_SIZE,
   readCompacted: is.FLAG,
-  signal: is.OBJECT,
+  signal: is.SIGNAL,
 };
 
 // Publish times come from many machines, so a message this far past the end may still be followed by one before it.

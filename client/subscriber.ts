@@ -11,7 +11,7 @@ export interface ReceiveOptions {
 export const DEFAULT_QUEUE_SIZE = 1_000;
 export const QUEUE_SIZE: is.Rules<{ size: number }>['size'] = is.wholeNumber(1, 10_000);
 
-const RECEIVE_RULES: is.Rules<ReceiveOptions> = { timeoutMs: is.TIMER, signal: is.OBJECT };
+const RECEIVE_RULES: is.Rules<ReceiveOptions> = { timeoutMs: is.TIMER, signal: is.SIGNAL };
 const BATCH_RULES = { ...RECEIVE_RULES, maxMessages: is.wholeNumber(1) };
 
 /** The calls that consumers and readers share. */
@@ -37,7 +37,7 @@ export abstract class Subscriber<T, M> {
 
   /** Ends, without an error, at the end of a terminated topic, on `close`, or when the signal aborts. */
   messages(options: { readonly signal?: AbortSignal } = {}): AsyncIterableIterator<M> {
-    is.checkOptions(options, { signal: is.OBJECT });
+    is.checkOptions(options, { signal: is.SIGNAL });
     return this.receiver.messages(options.signal);
   }
 

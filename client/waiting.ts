@@ -18,14 +18,34 @@ export function deferred<T = void>(): Deferred<T> {
 
 export function ignore(): void {}
 
+const WAITERS = new WeakMap<AbortSignal, Set<() => void>>();
+
+/**
+ * Calls `waiter` when the signal aborts, unless the function that it gives is called first. All share one
+ * listener, since thousands of sends may share a signal, and Node warns of a leak at the eleventh.
+ */
+export function onAbort(signal: AbortSignal | undefined, waiter: () => void): () => void {
+  if (!signal) return ignore;
+  const waiters = WAITERS.get(signal) ?? new Set();
+  WAITERS.set(signal, waiters.add(waiter));
+  if (waiters.size === 1) signal.addEventListener('abort', callWaiters);
+  return () => {
+    waiters.delete(waiter);
+    if (waiters.size === 0) signal.removeEventListener('abort', callWaiters);
+  };
+}
+
+function callWaiters(this: AbortSignal): void {
+  for (const waiter of WAITERS.get(this)!) waiter();
+}
+
 /** Stops waiting when the signal aborts. The work itself goes on. */
 export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return promise;
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal.reason);
     if (signal.aborted) abort();
-    else signal.addEventListener('abort', abort, { once: true });
-    promise.finally(() => signal.removeEventListener('abort', abort)).then(resolve, reject);
+    promise.finally(onAbort(signal, abort)).then(resolve, reject);
   });
 }
 
@@ -35,11 +55,11 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
     if (signal?.aborted) return resolve();
     const done = (): void => {
       clearTimeout(timer);
-      signal?.removeEventListener('abort', done);
+      forget();
       resolve();
     };
     const timer = setTimeout(done, ms);
-    signal?.addEventListener('abort', done);
+    const forget = onAbort(signal, done);
   });
 }
 

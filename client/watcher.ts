@@ -28,8 +28,8 @@ const RULES: is.Rules<WatcherOptions<unknown>> = {
   topic: is.TEXT,
   startTime: is.DATE,
   resumeToken: is.TEXT,
-  schema: is.OBJECT,
-  signal: is.OBJECT,
+  schema: is.schemaWith('decoder'),
+  signal: is.SIGNAL,
 };
 
 // Nobody waits on a watcher, so its heartbeats only have to keep the socket open and notice a dead one.
@@ -66,7 +66,7 @@ export class Watcher<T = Uint8Array> {
       options,
       checked(() => parseTopicName(options.topic)),
     );
-    await options.schema?.check?.(context.admin, watcher.topic);
+    await abortable(Promise.resolve(options.schema?.check?.(context.admin, watcher.topic)), options.signal);
     await watcher.#link.open(options.signal);
     watcher.#opened = true;
     return watcher;
@@ -106,7 +106,7 @@ export class Watcher<T = Uint8Array> {
 
   /** Ends, without an error, on `close` or when the signal aborts. */
   async *messages(options: { readonly signal?: AbortSignal } = {}): AsyncIterableIterator<Message<T>> {
-    is.checkOptions(options, { signal: is.OBJECT });
+    is.checkOptions(options, { signal: is.SIGNAL });
     const { signal } = options;
     try {
       while (!signal?.aborted) {
