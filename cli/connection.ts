@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { Option, type Command } from 'commander';
 import { Admin } from '../client/admin.ts';
 import { Endpoint } from '../client/endpoint.ts';
-import { fileError, UsageError } from './errors.ts';
+import { CliError, fileError, UsageError } from './errors.ts';
 
 export const DEFAULT_URL = 'http://127.0.0.1:8080';
 
@@ -81,11 +81,14 @@ function tokenFile(reference: string): () => string {
     ? fileURLToPath(reference)
     : reference.replace(/^file:(\/\/)?/, '');
   const read = (): string => {
+    let token: string;
     try {
-      return readFileSync(path, 'utf8').trim();
+      token = readFileSync(path, 'utf8').trim();
     } catch (error) {
       throw fileError('read the token in', path, error);
     }
+    if (token === '') throw new CliError(`The token file ${path} is empty.`);
+    return token;
   };
   read();
   return read;
