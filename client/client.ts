@@ -14,7 +14,7 @@ export interface ClientOptions extends EndpointOptions {
   readonly heartbeatSeconds?: number;
   /** How long a frame may go unanswered, or a delivery be missing, before it counts as lost. @default 10000 */
   readonly replyTimeoutMs?: number;
-  /** Told when a connection drops and returns. */
+  /** Told when a connection drops and returns, and when damaged data holds delivery up. */
   readonly onEvent?: (event: ConnectionEvent) => void;
 }
 

@@ -117,6 +117,10 @@ export class Feed {
     this.#link.recycle();
   }
 
+  reportDamage(error: GemingaError): void {
+    this.#link.report({ kind: 'damaged', error });
+  }
+
   /** Pull mode: how many messages the current connection may be sent in all. */
   permit(total: number): void {
     this.#permits.wanted = Math.max(this.#permits.wanted, total);
@@ -171,7 +175,12 @@ export class Feed {
 
   #receive(frame: Reply): void {
     if (frame.type === 'deliver') this.#deliver(frame);
-    else if (frame.type === 'notice' && this.#streamOf(frame)) this.#options.onNotice?.(frame);
+    else if (frame.type === 'notice' && this.#streamOf(frame)) this.#notice(frame);
+  }
+
+  #notice(notice: NoticeFrame): void {
+    if (notice.event === 'damaged') this.reportDamage(new GemingaError('DataDamaged', notice.message!));
+    this.#options.onNotice?.(notice);
   }
 
   #deliver({ deliveries: encoded, ...frame }: DeliverFrame): void {

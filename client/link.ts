@@ -1,11 +1,16 @@
 import type { Endpoint, Query } from './endpoint.ts';
 import { asGemingaError, closed, GemingaError } from './errors.ts';
+import { IS_PAGE } from './platform.ts';
+import { explainRefusal } from './refusal.ts';
 import { Socket, type Reply, type Request } from './socket.ts';
 import { abortable, backoffMs, deferred, pause } from './waiting.ts';
 
-/** For logs and metrics. Nothing needs to be done about any of them. */
+/**
+ * For logs and metrics. Only `damaged` needs anyone to act: a consumer or reader waits for stored data to be
+ * repaired. Later releases may add kinds.
+ */
 export type ConnectionEvent =
-  | { readonly kind: 'disconnected' | 'reconnectFailed'; readonly error: GemingaError }
+  | { readonly kind: 'disconnected' | 'reconnectFailed' | 'damaged'; readonly error: GemingaError }
   | { readonly kind: 'reconnected' };
 
 export interface LinkSettings {
@@ -46,6 +51,8 @@ const MAX_FIRST_RETRIES = 4;
 const STABLE_MS = 250;
 // A broker that says hello is up, so long waits would only prolong a spell of cuts.
 const MAX_ATTEMPT_WHEN_ANSWERED = 3;
+// A repair takes a person, and each attempt is billed.
+const DAMAGED_RETRY_MS = 10_000;
 const TAKEN_CODES: readonly string[] = ['ConsumerBusy', 'ProducerBusy'];
 
 /** A socket that comes back: each new connection takes over from the last with `replaces`. */
@@ -149,6 +156,12 @@ export class Link<Welcome extends Reply> {
     await Promise.all([this.#socket?.close(error), this.#outgoing?.close()]);
   }
 
+  /** In a task of its own, so that a listener that throws cannot stop the reconnection. */
+  report(event: ConnectionEvent): void {
+    const { onEvent } = this.#options;
+    if (onEvent) queueMicrotask(() => onEvent(event));
+  }
+
   async #connect(): Promise<Welcome> {
     const { path, query, greeting, beforeConnect, onOpen, onFrame, heartbeatSeconds, replyTimeoutMs } =
       this.#options;
@@ -181,7 +194,12 @@ export class Link<Welcome extends Reply> {
     }, HANDSHAKE_TIMEOUT_MS);
     try {
       const parameters = { ...query(), extension: 1, replaces: this.#connectionId };
-      await socket.connect(this.#endpoint.socketAddress(path, parameters), token);
+      await socket
+        .connect(this.#endpoint.socketAddress(path, parameters), token)
+        .catch(async (error: unknown) => {
+          const unexplained = IS_PAGE && error instanceof GemingaError && error.code === 'ConnectionFailed';
+          throw unexplained ? await explainRefusal(this.#endpoint, path, error, this.ended) : error;
+        });
       this.#wasAdmitted = true;
       const welcome = await (greeting
         ? abortable(greeted.promise, this.ended)
@@ -223,17 +241,20 @@ export class Link<Welcome extends Reply> {
   }
 
   async #reconnect(error: GemingaError): Promise<void> {
-    this.#report({ kind: 'disconnected', error });
+    this.report({ kind: 'disconnected', error });
     for (;;) {
       // The gateway's own cuts are routine, so the first attempt does not wait.
-      if (this.#attempt++ > 0) await pause(backoffMs(this.#attempt - 2, error.retryAfterMs), this.ended);
+      const atLeastMs = error.code === 'DataDamaged' ? DAMAGED_RETRY_MS : error.retryAfterMs;
+      if (this.#attempt++ > 0) await pause(backoffMs(this.#attempt - 2, atLeastMs), this.ended);
       try {
         await this.#connect();
-        return this.#report({ kind: 'reconnected' });
+        return this.report({ kind: 'reconnected' });
       } catch (cause) {
         error = asGemingaError(cause);
-        if (!this.#mayReconnect(error)) return this.#fail(error);
-        this.#report({ kind: 'reconnectFailed', error });
+        // A reader may be unable to find its place until the damage is repaired.
+        const damaged = error.code === 'DataDamaged' && !this.ended.aborted;
+        if (!damaged && !this.#mayReconnect(error)) return this.#fail(error);
+        this.report({ kind: damaged ? 'damaged' : 'reconnectFailed', error });
       }
     }
   }
@@ -249,11 +270,5 @@ export class Link<Welcome extends Reply> {
     if (this.ended.aborted) return;
     void this.close(error);
     this.#options.onFail?.(error);
-  }
-
-  /** In a task of its own, so that a listener that throws cannot stop the reconnection. */
-  #report(event: ConnectionEvent): void {
-    const { onEvent } = this.#options;
-    if (onEvent) queueMicrotask(() => onEvent(event));
   }
 }

@@ -41,7 +41,7 @@ export async function dial(address: string, token: string | undefined, events: W
     socket.onmessage = ({ data }) => events.received(String(data));
     socket.onclose = ({ code }) => {
       const why =
-        'it is down or refused the connection, and a browser is not told which. Check the token and names';
+        'it is down or refused the connection, and a browser is not told which. Check the token, the names and its CORS origins';
       events.ended(wasOpen ? dropped(code) : unreachable(origin, { message: why }));
     };
     const close = (): void => socket.close(NORMAL_CLOSURE);

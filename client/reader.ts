@@ -99,6 +99,7 @@ export class Reader<T = Uint8Array> extends Subscriber<T, Message<T>> {
       admit: (item) => this.#admit(item),
       hand: (item, decode) => new Message(item, decode),
       reachedEnd: end === undefined ? undefined : (status) => this.#reachedEnd(status),
+      endsAtMs: end === 'now' ? 0 : this.#endMs,
     });
   }
 
@@ -127,11 +128,9 @@ export class Reader<T = Uint8Array> extends Subscriber<T, Message<T>> {
     try {
       const placedByQuery = this.#soleBookmark() !== undefined;
       this.#partitionByCursor.clear();
-      for (const { cursor, partition } of welcome.cursors) {
-        this.#partitionByCursor.set(cursor, partition);
-        const to = this.#bookmarks.get(partition)?.resumeAt;
-        if (to && !placedByQuery) await socket.insist({ type: 'seek', to });
-      }
+      for (const { cursor, partition } of welcome.cursors) this.#partitionByCursor.set(cursor, partition);
+      const to = welcome.cursors.flatMap(({ partition }) => this.#bookmarks.get(partition)?.resumeAt ?? []);
+      if (to.length > 0 && !placedByQuery) await socket.insist({ type: 'seek', to });
       const status = this.receiver.feed.observe(await socket.insist<StatusFrame>({ type: 'status' }));
       this.#mark(status);
       return status;

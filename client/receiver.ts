@@ -5,6 +5,7 @@ import type { Context } from './context.ts';
 import { asGemingaError, closed, type GemingaError } from './errors.ts';
 import { Feed, type FeedOptions, type Source } from './feed.ts';
 import type { Decode, Item } from './message.ts';
+import { MAX_TIMER_MS } from './options.ts';
 import { Queue } from './queue.ts';
 import type { Schema } from './schema.ts';
 import { abortable, deferred, settlesWithin, type Deferred } from './waiting.ts';
@@ -26,10 +27,14 @@ export interface ReceiverOptions<T, M> extends Pick<
   hand(item: Item, decode: Decode<T>): M;
   /** For an end before the topic's: whether it is reached, going by a fresh status if there is one. */
   readonly reachedEnd?: (status?: StatusFrame) => boolean;
+  /** Before this time that end cannot have come, so the broker is not asked. */
+  readonly endsAtMs?: number;
 }
 
 // How long an empty buffer waits before it asks the broker whether more is to come.
-const END_POLL_MS = 250;
+const FIRST_END_POLL_MS = 250;
+// Each question is billed, and a delayed message or a repair may be hours away.
+const MAX_END_POLL_MS = 8_000;
 // A non-persistent topic has no flow control, so beyond this a slow consumer loses messages, as in Pulsar.
 const MIN_UNNUMBERED_BUFFER = 10_000;
 
@@ -120,8 +125,8 @@ export class Receiver<T, M> {
 
   async receive(timeoutMs: number = Infinity, signal?: AbortSignal): Promise<M | undefined> {
     const deadlineMs = Date.now() + timeoutMs;
-    const { reachedEnd } = this.#options;
-    for (;;) {
+    const { reachedEnd, endsAtMs = Infinity } = this.#options;
+    for (let pollMs = FIRST_END_POLL_MS; ;) {
       signal?.throwIfAborted();
       if (this.#error) throw this.#error;
       const message = this.poll();
@@ -131,16 +136,18 @@ export class Receiver<T, M> {
       const leftMs = deadlineMs - Date.now();
       if (leftMs <= 0) return undefined;
 
-      const mayEnd = !item && (this.#terminated || reachedEnd !== undefined);
-      const waitMs = Math.min(leftMs, mayEnd ? END_POLL_MS : Infinity);
+      const endsInMs = item ? Infinity : this.#terminated ? 0 : endsAtMs - Date.now();
+      const waitMs = Math.min(leftMs, Math.max(endsInMs, pollMs));
       const change = item ? (item.loading ??= this.#load(item)) : (this.#change ??= deferred()).promise;
       const wait = abortable(change, signal);
-      if (waitMs === Infinity || (await settlesWithin(wait, waitMs))) {
+      if (waitMs === Infinity || (await settlesWithin(wait, Math.min(waitMs, MAX_TIMER_MS)))) {
         await wait;
       } else if (!item) {
         // A fresh promise, or a quiet topic would collect a listener on the old one for every call.
         this.#wake();
-        if (mayEnd) void this.#askIfFinished();
+        if (endsInMs > waitMs || waitMs > MAX_TIMER_MS) continue;
+        pollMs = Math.min(2 * pollMs, MAX_END_POLL_MS);
+        void this.#askIfFinished();
       }
     }
   }
@@ -238,9 +245,14 @@ export class Receiver<T, M> {
     try {
       const status = await this.status();
       this.#finished = status.endOfTopic || (this.#options.reachedEnd?.(status) ?? false);
-    } catch (error) {
-      this.#stop(asGemingaError(error));
-      await this.feed.close({ flush: false });
+    } catch (cause) {
+      const error = asGemingaError(cause);
+      if (error.code === 'DataDamaged') {
+        this.feed.reportDamage(error);
+      } else {
+        this.#stop(error);
+        await this.feed.close({ flush: false });
+      }
     }
     this.#asking = false;
     this.#wake();

@@ -48,7 +48,7 @@ export async function consume(topics: string[], flags: ConsumeFlags, command: Co
       command,
     );
   }
-  await withClient(command, async (client, stop) => {
+  await withClient(command, async (client, stop, damage) => {
     const consumer = await client.subscribe({
       ...target,
       subscription,
@@ -66,7 +66,7 @@ export async function consume(topics: string[], flags: ConsumeFlags, command: Co
       { ...flags, numMessages },
       {
         admin: client.admin,
-        place: { topics: flags.regex ? [] : topics, subscription },
+        damage,
         stop,
         verb: 'consumed',
         printed: (message) => void message.ack(),
@@ -99,7 +99,7 @@ async function follow(
   }: { start: Position; end?: Date | 'now'; name?: string; verb: string },
   command: Command,
 ): Promise<void> {
-  await withClient(command, async (client, stop) => {
+  await withClient(command, async (client, stop, damage) => {
     const reader = await client.reader({
       ...range,
       topic,
@@ -110,7 +110,7 @@ async function follow(
     });
     await printAll(reader, flags, {
       admin: client.admin,
-      place: { topics: [topic], readerName: name },
+      damage,
       stop,
       verb,
     });

@@ -6,7 +6,7 @@ import { CliError, EXIT } from '../errors.ts';
 import { printNote } from '../output.ts';
 import { formatDuration } from '../units.ts';
 import { formatter, type FormatFlags } from './format.ts';
-import { damageOf, unlessQuiet, type Place } from './quiet.ts';
+import { unlessQuiet, type DamageWatch } from './quiet.ts';
 import { pacer, summary } from './session.ts';
 
 export interface PrintFlags extends FormatFlags {
@@ -28,14 +28,20 @@ const MAX_BATCH_MESSAGES = 200;
 export async function printAll<M extends Message>(
   subscriber: Subscriber<Uint8Array, M>,
   flags: PrintFlags,
-  context: { admin: Admin; place: Place; stop: AbortSignal; verb: string; printed?: (message: M) => void },
+  context: {
+    admin: Admin;
+    damage: DamageWatch;
+    stop: AbortSignal;
+    verb: string;
+    printed?: (message: M) => void;
+  },
 ): Promise<void> {
   const { stop } = context;
   const format = formatter(context.admin, flags);
   const pace = flags.rate ? pacer(flags.rate, stop) : undefined;
   const wanted = flags.numMessages || Infinity;
   const output = new Output(stop);
-  const findDamage = (): Promise<string | undefined> => damageOf(subscriber, context.admin, context.place);
+  const findDamage = (): Promise<string | undefined> => context.damage.holdingUp(subscriber);
   const hasEnd = flags.until !== undefined;
   let count = 0;
   let idle = false;

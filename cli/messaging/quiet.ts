@@ -1,6 +1,5 @@
 /** Tells a topic that is quiet from one that cannot be read. */
-import type { Admin } from '../../client/admin.ts';
-import { GemingaError } from '../../client/errors.ts';
+import type { ConnectionEvent } from '../../client/link.ts';
 import { CliError } from '../errors.ts';
 import { printNote } from '../output.ts';
 
@@ -8,14 +7,10 @@ const FIRST_CHECK_MS = 3_000;
 // Each check is billed, and a consumer may be idle for days.
 const MAX_CHECK_PERIOD_MS = 300_000;
 // A broker that is down must not hold up the end of a run.
-const CHECK_TIMEOUT_MS = 10_000;
+const STATUS_TIMEOUT_MS = 10_000;
 
-/** How to find the subscription in stats: by its name, or by its reader's. */
-export interface Place {
-  readonly topics: readonly string[];
-  readonly subscription?: string;
-  readonly readerName?: string;
-}
+// The broker names damage again each minute, for as long as it lasts.
+const DAMAGE_STANDS_MS = 150_000;
 
 const QUIET = Symbol('quiet');
 
@@ -31,32 +26,27 @@ async function within<T>(promise: Promise<T>, timeoutMs: number): Promise<T | ty
   }
 }
 
-/** The damaged segment that holds this subscriber up, in the broker's words. */
-export async function damageOf(
-  subscriber: { isCaughtUp(): Promise<boolean> },
-  admin: Admin,
-  place: Place,
-): Promise<string | undefined> {
-  try {
-    if (await subscriber.isCaughtUp()) return undefined;
-    for (const topic of place.topics) {
-      const stats = await admin.topicStats(topic);
-      const ours = Object.entries(stats.subscriptions).find(([name, { consumers }]) =>
-        place.readerName === undefined
-          ? name === place.subscription
-          : (consumers as { consumerName: string }[]).some(
-              ({ consumerName }) => consumerName === place.readerName,
-            ),
-      );
-      const reason = ours?.[1].blockedReason as string | undefined;
-      if ((stats.damagedSegments as string[]).some((segment) => reason?.includes(segment))) return reason;
-    }
-  } catch (error) {
-    // The question itself fails if the last message is damaged. Otherwise the role may have no stats, or the
-    // connection is down, which it reports itself.
-    if (error instanceof GemingaError && error.code === 'DataDamaged') return error.message;
+/** Keeps what the broker says of damage. It reads ahead, so that need not be holding anything up yet. */
+export class DamageWatch {
+  #reported?: string;
+  #heardAtMs = -Infinity;
+
+  hear(event: ConnectionEvent): void {
+    if (event.kind !== 'damaged') return;
+    this.#reported = event.error.message;
+    this.#heardAtMs = performance.now();
   }
-  return undefined;
+
+  /** The damage that holds this subscriber up, in the broker's words. */
+  async holdingUp(subscriber: { isCaughtUp(): Promise<boolean> }): Promise<string | undefined> {
+    if (performance.now() - this.#heardAtMs > DAMAGE_STANDS_MS) return undefined;
+    // The question itself fails if the last message is damaged, and waits while a reader cannot find its place.
+    const caughtUp = await within(
+      subscriber.isCaughtUp().catch(() => false),
+      STATUS_TIMEOUT_MS,
+    );
+    return caughtUp === true ? undefined : this.#reported;
+  }
 }
 
 /**
@@ -73,10 +63,10 @@ export async function unlessQuiet<T>(
   for (let periodMs = FIRST_CHECK_MS; ; periodMs = Math.min(2 * periodMs, MAX_CHECK_PERIOD_MS)) {
     const leftMs = Math.max(0, giveUpMs - performance.now());
     if ((await within(next, Math.min(periodMs, leftMs))) !== QUIET) return next;
-    const damage = await within(Promise.race([next.then(() => undefined), findDamage()]), CHECK_TIMEOUT_MS);
+    const damage = await Promise.race([next.then(() => undefined), findDamage()]);
     if ((await within(next, 0)) !== QUIET) return next;
     const last = leftMs <= periodMs;
-    if (typeof damage === 'string') {
+    if (damage !== undefined) {
       if (last || hasEnd) throw new CliError(damage);
       if (damage !== reported) printNote(`${damage} Still waiting.`);
       reported = damage;

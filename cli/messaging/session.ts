@@ -6,6 +6,7 @@ import { connectionOf } from '../connection.ts';
 import { EXIT } from '../errors.ts';
 import { printNote } from '../output.ts';
 import { formatCount } from '../units.ts';
+import { DamageWatch } from './quiet.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 /** `npx` and `timeout` pass on a signal that the process has had already, so one Ctrl-C arrives twice. */
@@ -17,9 +18,15 @@ const ECHO_MS = 500;
  */
 export async function withClient(
   command: Command,
-  run: (client: Client, stop: AbortSignal) => Promise<void>,
+  run: (client: Client, stop: AbortSignal, damage: DamageWatch) => Promise<void>,
 ): Promise<void> {
-  const client = new Client({ ...connectionOf(command), onEvent: outageReporter() });
+  const damage = new DamageWatch();
+  const reportOutage = outageReporter();
+  const onEvent = (event: ConnectionEvent): void => {
+    damage.hear(event);
+    reportOutage(event);
+  };
+  const client = new Client({ ...connectionOf(command), onEvent });
   const stop = new AbortController();
   let firstMs: number | undefined;
   const interrupt = (): void => {
@@ -29,7 +36,7 @@ export async function withClient(
   };
   for (const signal of SIGNALS) process.on(signal, interrupt);
   try {
-    await run(client, stop.signal);
+    await run(client, stop.signal, damage);
     await client.close();
   } catch (error) {
     // The first failure is the one to report.
@@ -47,7 +54,8 @@ function outageReporter(): (event: ConnectionEvent) => void {
   return (event) => {
     if (event.kind === 'reconnectFailed' && !reported) printNote(`${event.error.message} Still trying.`);
     if (event.kind === 'reconnected' && reported) printNote('Connected again.');
-    if (event.kind !== 'disconnected') reported = event.kind === 'reconnectFailed';
+    if (event.kind === 'reconnectFailed') reported = true;
+    if (event.kind === 'reconnected') reported = false;
   };
 }
 

@@ -34,16 +34,22 @@ export async function resolveTopic(
 
   if (topic === undefined) {
     if (!create) throw topicNotFound(name);
-    const { namespace } = await findScope(broker, namespaceOf(name));
-    if (namespace === undefined) throw namespaceNotFound(namespaceOf(name), 'TopicNotFound');
-    const policy = layerPolicies(broker, namespace.policies).autoTopicCreation;
-    if (!policy.allowed) throw topicNotFound(name, ', and its namespace does not create topics on first use');
-    const partitions = mayHavePartitions(parent) ? policy.partitions : 0;
-    if (!has(partitions)) throw topicNotFound(name, '. Create the partitioned topic first.');
-    ({ topic } = await createTopic(broker, parent, partitions));
+    ({ topic } = await createTopic(broker, parent, await partitionsOnFirstUse(broker, name)));
   }
   if (!has(topic.partitions)) throw topicNotFound(name, `: its topic has ${topic.partitions} partitions`);
   return partition === undefined ? { topic } : { topic, onlyPartition: partition };
+}
+
+/** How many partitions a missing topic would be made with. Throws if using this name would not make it. */
+export async function partitionsOnFirstUse(broker: Broker, name: TopicName): Promise<number> {
+  const { parent, partition = -1 } = splitPartition(name);
+  const { namespace } = await findScope(broker, namespaceOf(name));
+  if (namespace === undefined) throw namespaceNotFound(namespaceOf(name), 'TopicNotFound');
+  const policy = layerPolicies(broker, namespace.policies).autoTopicCreation;
+  if (!policy.allowed) throw topicNotFound(name, ', and its namespace does not create topics on first use');
+  const partitions = mayHavePartitions(parent) ? policy.partitions : 0;
+  if (partition >= partitions) throw topicNotFound(name, '. Create the partitioned topic first.');
+  return partitions;
 }
 
 /** Pulsar's rule, which keeps partitions' names unambiguous. */

@@ -16,6 +16,7 @@ import { NATIVE_ROUTES } from '../native/routes.ts';
 import { PRODUCER_ROUTES } from '../producers/routes.ts';
 import { REPLICATION_ROUTES } from '../replication/routes.ts';
 import { SCHEMA_ROUTES } from '../schemas/routes.ts';
+import { ADMISSION_ROUTES } from '../sockets/admission.ts';
 import type { Route } from './route.ts';
 
 /** The first route that fits a request takes it. */
@@ -37,6 +38,7 @@ export const ROUTES: readonly Route[] = [
   ...SCHEMA_ROUTES,
   ...REPLICATION_ROUTES,
   ...NATIVE_ROUTES,
+  ...ADMISSION_ROUTES,
   // Last, since one subscription's rate has a path that fits many others.
   ...POLICY_ROUTES,
 ];

@@ -3,11 +3,13 @@ import { mapAll } from '../concurrency.ts';
 import type { Command } from '../subscriptions/commands.ts';
 import { cursorId, cursorsOf, type Cursor } from '../subscriptions/cursor.ts';
 import { wirePartition } from '../subscriptions/frames.ts';
+import { seek, type Sought } from '../subscriptions/moves.ts';
+import { targetOfId } from '../subscriptions/origins.ts';
 import { ackCommands, nackCommands } from '../subscriptions/settle.ts';
 import { cursorStatusOf } from '../subscriptions/status.ts';
 import { BrokerError } from '../wire/errors.ts';
 import type { ConsumerReply, CursorRef } from '../wire/extension.ts';
-import { MAX_CONTEXT_BYTES, MAX_DELAY_MS } from '../wire/limits.ts';
+import { MAX_CONTEXT_BYTES, MAX_DELAY_MS, MAX_PARTITIONS } from '../wire/limits.ts';
 import { quote } from '../wire/names.ts';
 import type { Consumer } from './consumer.ts';
 import { COUNT, readFrame } from './frame-input.ts';
@@ -19,6 +21,13 @@ const CURSOR = { cursor: v.string(), epoch: COUNT };
 const PAIRS = v.array(v.strictTuple([COUNT, COUNT]));
 /** A frame names each of its cursors once, and a socket has at most this many that are busy together. */
 const MAX_CURSORS_PER_ACK = 512;
+const AT_ID = v.object({ kind: v.literal('id'), messageId: v.string(), inclusive: v.boolean() });
+const PLACES = v.pipe(v.array(AT_ID), v.minLength(1), v.maxLength(MAX_PARTITIONS));
+const PLACE = v.variant('kind', [
+  v.object({ kind: v.picklist(['earliest', 'latest']) }),
+  v.object({ kind: v.literal('time'), timeMs: COUNT }),
+  AT_ID,
+]);
 
 const REQUEST = v.variant('type', [
   v.object({ type: v.literal('hello'), context: CONTEXT }),
@@ -42,11 +51,7 @@ const REQUEST = v.variant('type', [
   v.object({
     type: v.literal('seek'),
     context: CONTEXT,
-    to: v.variant('kind', [
-      v.object({ kind: v.picklist(['earliest', 'latest']) }),
-      v.object({ kind: v.literal('time'), timeMs: COUNT }),
-      v.object({ kind: v.literal('id'), messageId: v.string(), inclusive: v.boolean() }),
-    ]),
+    to: v.lazy((to) => (Array.isArray(to) ? PLACES : PLACE)),
   }),
   v.object({ type: v.literal('status'), context: CONTEXT }),
   v.object({ type: v.literal('unsubscribe'), context: v.optional(CONTEXT), force: v.optional(v.boolean()) }),
@@ -117,8 +122,11 @@ export async function handleExtensionFrame(
       );
     case 'permit':
       return consumer.permit(request, confirm);
-    case 'seek':
-      return answer({ type: 'sought', context: request.context, ...(await consumer.seek(request.to)) });
+    case 'seek': {
+      const { to, context } = request;
+      const sought = await (Array.isArray(to) ? seekEach(consumer, to) : consumer.seek(to));
+      return answer({ type: 'sought', context, ...sought });
+    }
     case 'status': {
       const progress = await consumer.progress();
       return answer({
@@ -136,6 +144,17 @@ export async function handleExtensionFrame(
       await confirm(true);
       return broker.gateway.close(id);
   }
+}
+
+/** Every seek rewrites the subscription and wakes all its cursors, so one for each partition would be slow. */
+async function seekEach(consumer: Consumer, places: v.InferOutput<typeof PLACES>): Promise<Sought> {
+  const { broker, connection } = consumer;
+  if (connection.member.otherCursors !== undefined)
+    throw new BrokerError('InvalidRequest', 'A list of ids needs a socket on one topic.');
+  if (places.some(({ messageId, inclusive }) => targetOfId(messageId, inclusive).kind !== 'id'))
+    throw new BrokerError('InvalidRequest', 'An id that stands for earliest or latest cannot be in a list.');
+  const [target] = await consumer.joined();
+  return target ? seek(broker, target, connection.subscription, places) : { trimmed: false, cursors: [] };
 }
 
 /** A cursor of a subscription that is not durable ended with an earlier connection, and needs no more acks. */

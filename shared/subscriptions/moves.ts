@@ -30,17 +30,14 @@ export async function seek(
   broker: Broker,
   target: ResolvedTopic,
   name: string,
-  to: SeekTarget,
+  to: SeekTarget | readonly SeekTarget[],
 ): Promise<Sought> {
   const { topic } = target;
   requirePersistent(topic);
   const found = await requireOn(broker, target, name);
-  const starts = await locate(
-    broker,
-    topic,
-    cursorsOf(topic, found, target.onlyPartition).map(partitionOf),
-    to,
-  );
+  const partitions = cursorsOf(topic, found, target.onlyPartition).map(partitionOf);
+  const located = await mapAll([to].flat(), (place) => locate(broker, topic, partitions, place));
+  const starts = new Map(located.flatMap((some) => [...some]));
   const moved = (await changeSubscription(broker, topic.id, name, (current) => {
     if (current?.id !== found.id) throw subscriptionNotFound(topic, name);
     return { ...current, origins: withOrigins(current.origins, starts, () => false) };

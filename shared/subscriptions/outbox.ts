@@ -5,6 +5,7 @@ import { plainError, reply } from '../sockets/reply.ts';
 import { admitWatcher } from '../watchers/sink.ts';
 import type { NoticeFrame } from '../wire/extension.ts';
 import { formatMessageId } from '../wire/message-id.ts';
+import { fullName } from '../wire/names.ts';
 import type { Outcome } from './commands.ts';
 import { cursorId, partitionOf } from './cursor.ts';
 import { bury } from './dead-letters.ts';
@@ -58,6 +59,10 @@ async function carryOutOne(round: Round, effect: Effect): Promise<void> {
         epoch: state.epoch,
         partition,
         event: effect.event,
+        message:
+          effect.event === 'damaged'
+            ? `Delivery from ${fullName(topic.name)} has stopped: ${state.trouble?.read}`
+            : undefined,
       };
       if (round.holdsLease()) await reply(broker, effect.to, frame);
       return;

@@ -1,4 +1,5 @@
 import type { Position } from '../log/types.ts';
+import type { NoticeFrame } from '../wire/extension.ts';
 import type { Counters, Traffic } from './types.ts';
 
 /** Bits of `Row.flags`. They are stored, so they never change. */
@@ -154,7 +155,7 @@ export interface PostEffect {
 
 export type Effect =
   | PostEffect
-  | { readonly kind: 'notice'; readonly to: string; readonly event: 'reset' | 'active' | 'standby' | 'end' }
+  | { readonly kind: 'notice'; readonly to: string; readonly event: NoticeFrame['event'] }
   | {
       readonly kind: 'complain' | 'admit';
       readonly to: string;

@@ -153,7 +153,8 @@ export type SeekTarget =
 export interface SeekFrame {
   readonly type: 'seek';
   readonly context: string;
-  readonly to: SeekTarget;
+  /** A list holds ids, and moves the partition of each in one step. */
+  readonly to: SeekTarget | readonly SeekTarget[];
 }
 
 export interface SoughtFrame {
@@ -201,11 +202,16 @@ export interface UnsubscribeFrame {
   readonly force?: boolean;
 }
 
-/** Unasked. `reset`: someone has sought. `active`, `standby`: Failover. `end`: terminated and all sent. */
+/**
+ * Unasked. `reset`: someone has sought. `active`, `standby`: Failover. `end`: terminated and all sent.
+ * `damaged`: the cursor cannot read on. That one comes again with each attempt, until one succeeds.
+ */
 export interface NoticeFrame extends CursorRef {
   readonly type: 'notice';
   readonly partition: number;
-  readonly event: 'reset' | 'active' | 'standby' | 'end';
+  readonly event: 'reset' | 'active' | 'standby' | 'end' | 'damaged';
+  /** With `damaged`: the topic, what is damaged and what to do. */
+  readonly message?: string;
 }
 
 export type ConsumerRequest =

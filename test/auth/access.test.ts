@@ -127,6 +127,9 @@ const TABLE: [string[] | 'public', number, string[]][] = [
   [topic(...ACTIONS), 403, each('GET', `${G}/schemas/${NAME}`, 'latest versions/{version}')],
   [PRODUCERS, 403, [`POST ${G}/schemas/${NAME}/producer`]],
   [READERS, 403, [`POST ${G}/schemas/${NAME}/consumer`]],
+  [PRODUCERS, 403, [`GET ${G}/admission/produce/${NAME}`]],
+  [topic('consume'), 403, [`GET ${G}/admission/consume/${NAME}`]],
+  [READERS, 403, [`GET ${G}/admission/read/${NAME}`]],
 ];
 const ROWS = TABLE.flatMap(([allowed, status, routes]) =>
   routes.map((route) => ({ route, allowed, status })),

@@ -1,5 +1,6 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe } from 'vitest';
+import { encodeMessageId } from '../../shared/wire/message-id.ts';
 import { fill, numbers, take, texts, withBroker } from './helpers.ts';
 
 const test = withBroker();
@@ -58,6 +59,56 @@ describe.concurrent('a reader', () => {
       expect(await reader.isCaughtUp()).toBe(true);
     },
   );
+
+  test('puts all its partitions back with one seek', async ({ client, relayed, relay, topic, expect }) => {
+    await client.admin.createTopic(topic, { partitions: 5 });
+    const reader = await relayed.reader({ topic });
+    await fill(client, topic, numbers(10), String);
+    await take(reader, 10);
+    relay.cut();
+    await fill(client, topic, numbers(10, 10), String);
+    expect(sorted(texts(await take(reader, 10)))).toEqual(numbers(10, 10));
+    const seeks = relay.sent.filter(({ type }) => type === 'seek');
+    expect(new Set(seeks.map(({ to }) => to.length))).toEqual(new Set([5]));
+  });
+
+  test('is not moved by a list of ids with a bad one', async ({ client, relayed, relay, topic, expect }) => {
+    await client.admin.createTopic(topic, { partitions: 2 });
+    const at = (messageId: string) => ({ kind: 'id', messageId, inclusive: true });
+    const good = at((await fill(client, topic, ['x']))[0]!.messageId!);
+    const reader = await relayed.reader({ topic });
+    for (const to of [
+      [],
+      [good, { kind: 'earliest' }],
+      [good, at(encodeMessageId({ ledgerId: -1, entryId: -1, partition: -1 }))],
+      [good, at(encodeMessageId({ ledgerId: 1, entryId: 1, partition: 2 }))],
+    ]) {
+      relay.up = (frame, hop) => hop.pass(frame.type === 'seek' ? { ...frame, to } : frame);
+      await expect(reader.seek('earliest')).rejects.toMatchObject({ code: 'InvalidRequest' });
+    }
+    expect(await reader.isCaughtUp()).toBe(true);
+  });
+
+  test('does not ask for an end that is still to come', async ({ client, relayed, relay, topic, expect }) => {
+    const reader = await relayed.reader({ topic, end: new Date(Date.now() + 100 * 86_400_000) });
+    const asked = () => relay.sent.filter(({ type }) => type === 'status').length;
+    const onOpening = asked();
+    expect(await reader.receive({ timeoutMs: 600 })).toBeUndefined();
+    const next = reader.receive();
+    await delay(600);
+    await fill(client, topic, ['x']);
+    expect((await next)?.text()).toBe('x');
+    expect(asked()).toBe(onOpening);
+  });
+
+  test('ends when a time that was still to come has passed', async ({ client, topic, expect }) => {
+    await fill(client, topic, ['x']);
+    const seen = [];
+    const end = new Date(Date.now() + 1_500);
+    for await (const message of await client.reader({ topic, start: 'earliest', end }))
+      seen.push(message.text());
+    expect(seen).toEqual(['x']);
+  });
 
   test('still gets a delayed message after a cut, and no other twice', async ({
     client,

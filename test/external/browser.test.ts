@@ -109,5 +109,95 @@ test('a read token lets a page read, and nothing else', async () => {
     },
     { url: broker.url, token, readToken: await signToken(secretKey, 'viewer') },
   );
-  expect(result).toEqual({ news: [{ headline: 'hello' }], codes: ['NotAuthorized', 'ConnectionFailed'] });
+  expect(result).toEqual({ news: [{ headline: 'hello' }], codes: ['NotAuthorized', 'NotAuthorized'] });
+});
+
+test('a page watches through a cut, and another resumes from its token', async () => {
+  const result = await page.evaluate(
+    async ({ url, socketUrl, token, readToken }) => {
+      const root = new geminga.Client({ url, token });
+      await root.admin.grantPermission('public/default', 'fan', ['read']);
+      const producer = await root.producer({ topic: 'scores' });
+      const client = new geminga.Client({ url, socketUrl, token: readToken });
+      const seen: string[] = [];
+      const watcher = await client.watch({ topic: 'scores' });
+      // The large one comes over HTTP.
+      const publish = (from: number) =>
+        Promise.all([0, 1, 2].map((i) => producer.send(`${from + i}`.padEnd(i === 1 ? 200_000 : 0))));
+      await publish(0);
+      for await (const message of watcher) {
+        seen.push(`${message.text().trim()}:${message.payload.length}`);
+        if (seen.length === 2) await cut().then(() => publish(3));
+        if (seen.length === 4) break;
+      }
+      const { resumeToken } = watcher;
+      await watcher.close();
+      for await (const message of await client.watch({ topic: 'scores', resumeToken })) {
+        if (seen.push(`${message.text().trim()}:${message.payload.length}`) === 6) break;
+      }
+      await Promise.all([client.close(), root.close()]);
+      return seen;
+    },
+    { url: broker.url, socketUrl: relay.url, token, readToken: await signToken(secretKey, 'fan') },
+  );
+  expect(result).toEqual(['0:1', '1:200000', '2:1', '3:1', '4:200000', '5:1']);
+});
+
+test('a page is told why its socket was refused', async () => {
+  const result = await page.evaluate(
+    async ({ url, token, readToken, expired }) => {
+      const codeOf = (opening: Promise<unknown>) => opening.then(String, (error) => error.code);
+      const as = (token: string) => new geminga.Client({ url, token });
+      const root = as(token);
+      await root.admin.grantPermission('public/default', 'guest', ['read']);
+      await root.subscribe({ topic: 'taken', subscription: 's' });
+      const codes = {
+        badToken: await codeOf(as('not.a.token').watch({ topic: 'taken' })),
+        expired: await codeOf(as(expired).reader({ topic: 'taken' })),
+        several: await codeOf(as('not.a.token').subscribe({ topics: ['a', 'b'], subscription: 's' })),
+        noGrant: await codeOf(as(readToken).subscribe({ topic: 'taken', subscription: 'a/b' })),
+        noTopic: await codeOf(as(readToken).watch({ topic: '注文 #1' })),
+        noNamespace: await codeOf(root.producer({ topic: 'public/nowhere/t' })),
+        taken: await root.subscribe({ topic: 'taken', subscription: 's' }).catch((error) => error.message),
+      };
+      await root.close();
+      return codes;
+    },
+    {
+      url: broker.url,
+      token,
+      readToken: await signToken(secretKey, 'guest'),
+      expired: await signToken(secretKey, 'root', Date.now() - 60_000),
+    },
+  );
+  expect(result).toEqual({
+    badToken: 'Unauthenticated',
+    expired: expect.stringMatching(/^(Unauthenticated|TokenExpired)$/),
+    several: 'Unauthenticated',
+    noGrant: 'NotAuthorized',
+    noTopic: 'TopicNotFound',
+    noNamespace: 'TopicNotFound',
+    taken: expect.stringContaining('may be taken'),
+  });
+});
+
+test('a page stops reconnecting once its grant is gone', async () => {
+  const code = await page.evaluate(
+    async ({ url, socketUrl, token, readToken }) => {
+      const { admin } = new geminga.Client({ url, token });
+      await admin.createTopic('closing');
+      await admin.grantPermission('public/default', 'leaver', ['read']);
+      const watcher = await new geminga.Client({ url, socketUrl, token: readToken }).watch({
+        topic: 'closing',
+      });
+      await admin.revokePermission('public/default', 'leaver');
+      await cut();
+      return watcher
+        .messages()
+        .next()
+        .catch((error) => error.code);
+    },
+    { url: broker.url, socketUrl: relay.url, token, readToken: await signToken(secretKey, 'leaver') },
+  );
+  expect(code).toBe('NotAuthorized');
 });

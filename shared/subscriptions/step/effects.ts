@@ -9,11 +9,11 @@ export const LOST_TIMER_MS = 10_000;
 const MAX_ROUND_COMPLAINTS = 32;
 const MAX_ROUND_PAGES = 16;
 
-/** The outbox for a finished round. */
-export function collectEffects(draft: Draft): Effect[] {
+/** The outbox for a finished round. `damaged` says that its read has met damage. */
+export function collectEffects(draft: Draft, damaged: boolean): Effect[] {
   const { state, context, effects } = draft;
   addPosts(draft);
-  addNotices(draft);
+  addNotices(draft, damaged);
   addBurials(draft);
   if ((state.choresAgainMs ?? 0) <= context.nowMs) {
     state.choresAgainMs = undefined;
@@ -52,7 +52,7 @@ export function isDrained(state: CursorState): boolean {
   return state.read.slot >= state.tailSlot && state.parked.count === 0 && !unsent;
 }
 
-function addNotices(draft: Draft): void {
+function addNotices(draft: Draft, damaged: boolean): void {
   const { state, context, effects } = draft;
   const active = context.subscription.type === 'Failover' ? candidates(draft)[0] : undefined;
   const ended = state.terminated === true && isDrained(state);
@@ -63,6 +63,7 @@ function addNotices(draft: Draft): void {
       seat.toldActive = consumer === active;
       effects.push({ kind: 'notice', to: seat.id, event: seat.toldActive ? 'active' : 'standby' });
     }
+    if (damaged) effects.push({ kind: 'notice', to: seat.id, event: 'damaged' });
     // Not beside a post, which might yet fail.
     if (ended && !seat.toldEnd) {
       if (draft.round.messages > 0) draft.again = true;

@@ -123,7 +123,7 @@ export function finish(draft: Draft, fetched: Fetched): Stepped {
     state.expireBelowSlot = undefined;
   const canRead =
     needs.read !== undefined && (run?.stoppedAtHole !== true || needs.read.voidBelowSlot !== undefined);
-  const outbox = collectEffects(draft);
+  const outbox = collectEffects(draft, failure?.damaged === true);
   return { state, outbox, again: draft.again || canRead || needs.pages || needs.keySlots.length > 0 };
 }
 
