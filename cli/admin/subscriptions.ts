@@ -170,7 +170,8 @@ export const SUBSCRIPTION_COMMANDS: readonly Spec[] = [
     word: 'unsubscribe',
     summary: 'delete a subscription, and its backlog',
     flags: { subscription: SUBSCRIPTION, force: FORCE },
-    write: ({ admin, name, given }) => admin.deleteSubscription(name, given.subscription, given),
+    write: ({ admin, name, given }) =>
+      admin.deleteSubscription(name, given.subscription, { force: given.force }),
   }),
   spec({
     word: 'redrive',

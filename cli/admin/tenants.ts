@@ -24,7 +24,8 @@ export const TENANTS: Group = {
       argument: '<tenant>',
       flags: FLAGS,
       example: 'acme --admin-roles acme-admin --allowed-clusters standalone',
-      write: ({ admin, name, given }) => admin.createTenant(name, given),
+      write: ({ admin, name, given: { adminRoles, allowedClusters } }) =>
+        admin.createTenant(name, { adminRoles, allowedClusters }),
     }),
     spec({
       word: 'get',

@@ -67,7 +67,7 @@ const TOPIC_COMMANDS: readonly Spec[] = [
     summary: 'create a topic with partitions',
     flags: { partitions: PARTITIONS },
     example: `${PARTITIONED.example} --partitions 4`,
-    write: ({ admin, name, given }) => admin.createTopic(name, given),
+    write: ({ admin, name, given }) => admin.createTopic(name, { partitions: given.partitions }),
   }),
   spec({
     ...PARTITIONED,
