@@ -224,7 +224,9 @@ export class Consumer {
     if (before && before.cursor !== cursor && !this.subscription.reader) this.#end();
   }
 
-  #notice({ event }: NoticeFrame): void {
+  #notice({ event, message }: NoticeFrame): void {
+    // Pulsar's protocol has no way to tell the client.
+    if (event === 'damaged') this.#peer.log(`has a consumer that is waiting. ${message}`);
     if (event === 'end' && this.#endOfTopic === 'no') this.#endOfTopic = 'reached';
     if (event === 'active' || event === 'standby') this.#active.is = event === 'active';
     this.pump();
