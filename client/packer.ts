@@ -21,7 +21,7 @@ const FRAME_RECORDS_BYTES = Math.floor(((MAX_FRAME_BYTES - 160) * 3) / 4);
 const HTTP_RECORDS_BYTES = 1024 * 1024;
 // A backlog of this many frames goes in one request, which takes about as long as one frame and costs as much.
 const MIN_BULK_FRAMES = 2;
-const BULK_RECORDS_BYTES = 256 * 1024;
+export const BULK_RECORDS_BYTES = 256 * 1024;
 // After a bulk request has failed, this many frames go before the next is tried.
 const FRAMES_AFTER_BULK_FAILURE = 256;
 // However well they compress, a frame's messages stay a modest entry for the broker.

@@ -131,7 +131,9 @@ export class Producer<T = string | Uint8Array> {
 
   /** Resolves when at most half of `maxPendingBytes` is in use. Await it in a loop that does not await `send`. */
   ready(): Promise<void> {
-    return this.#hasRoom ? Promise.resolve() : (this.#room ??= deferred()).promise;
+    if (this.#hasRoom) return Promise.resolve();
+    this.#publisher.hurry();
+    return (this.#room ??= deferred()).promise;
   }
 
   /** Waits until every message sent so far has its receipt or its error. */

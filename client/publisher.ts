@@ -1,10 +1,11 @@
 import type { ProducerWelcomeFrame, ReceiptFrame } from '../shared/wire/extension.ts';
+import { MAX_BATCH_MESSAGES } from '../shared/wire/limits.ts';
 import { indexCount, type Message } from '../shared/wire/message.ts';
 import { topicPath, type TopicName } from '../shared/wire/names.ts';
 import type { Endpoint, Query } from './endpoint.ts';
 import { asGemingaError, closed, fromBody, GemingaError } from './errors.ts';
 import { DEFAULT_REPLY_TIMEOUT_MS, Link, type LinkSettings } from './link.ts';
-import { Packer, type Packed } from './packer.ts';
+import { BULK_RECORDS_BYTES, Packer, type Packed } from './packer.ts';
 import { IS_PAGE } from './platform.ts';
 import { Queue } from './queue.ts';
 import type { Request } from './socket.ts';
@@ -52,6 +53,8 @@ interface Lane {
   readonly queue: Queue<Outgoing>;
   readonly packer: Packer;
   running: boolean;
+  /** Set while it waits out `batchDelayMs`. */
+  delay?: { readonly end: AbortController; payloadBytes: number };
   published: number;
   settled: number;
   /** Messages up to this count went out in a bulk request that may have been stored. */
@@ -130,6 +133,16 @@ export class Publisher {
     lane.published++;
     this.pendingBytes += outgoing.message.payload.length + OVERHEAD_BYTES;
     if (!lane.running) void this.#run(lane);
+    const { delay } = lane;
+    if (delay === undefined) return;
+    delay.payloadBytes += outgoing.message.payload.length;
+    if (lane.queue.length >= MAX_BATCH_MESSAGES || delay.payloadBytes >= BULK_RECORDS_BYTES)
+      delay.end.abort();
+  }
+
+  /** No more is coming for now, so no batch waits for it. */
+  hurry(): void {
+    for (const lane of this.#lanes.values()) lane.delay?.end.abort();
   }
 
   /** Replaces the connection now. */
@@ -139,6 +152,7 @@ export class Publisher {
 
   /** Waits until everything published so far is stored or has failed. */
   async flush(): Promise<void> {
+    this.hurry();
     const busy = [...this.#lanes.values()].filter((lane) => lane.settled < lane.published);
     await Promise.all(
       busy.map((lane) => {
@@ -194,8 +208,10 @@ export class Publisher {
   async #run(lane: Lane): Promise<void> {
     lane.running = true;
     const { batchDelayMs } = this.#options;
+    if (batchDelayMs) lane.delay = { end: new AbortController(), payloadBytes: 0 };
     // Even with no delay, this lets the caller's loop finish, so that its messages share a frame.
-    await (batchDelayMs ? pause(batchDelayMs) : undefined);
+    await (lane.delay && pause(batchDelayMs!, lane.delay.end.signal));
+    lane.delay = undefined;
     while (lane.queue.length > 0) {
       try {
         const packed = await lane.packer.pack(lane.queue, this.#link !== undefined);

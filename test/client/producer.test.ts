@@ -226,3 +226,33 @@ describe.concurrent('a producer', () => {
     expect(await producer.send('good')).toMatchObject({ sequenceId: 0 });
   });
 });
+
+describe.concurrent('a batch delay', () => {
+  const batchDelayMs = 3_600_000;
+
+  test.for(['flush', 'close'] as const)('ends at %s', async (call, { relayed, relay, topic, expect }) => {
+    const producer = await relayed.producer({ topic, batchDelayMs });
+    const first = producer.send('a');
+    await relayed.admin.listTenants();
+    const second = producer.send('b');
+    await producer[call]();
+    expect(await Promise.all([first, second])).toMatchObject([{ sequenceId: 0 }, { sequenceId: 1 }]);
+    expect(relay.sent.filter(({ type }) => type === 'publish')).toHaveLength(1);
+  });
+
+  test.for([
+    [1_000, 1],
+    [4, 100_000],
+  ])('ends when %i messages of %i bytes fill a batch', async ([count, bytes], { client, topic, expect }) => {
+    const producer = await client.producer({ topic, batchDelayMs });
+    const receipts = await Promise.all(numbers(count!).map(() => producer.send(new Uint8Array(bytes!))));
+    expect(receipts.at(-1)!.sequenceId).toBe(count! - 1);
+  });
+
+  test('ends when the caller waits for room', async ({ client, topic, expect }) => {
+    const producer = await client.producer({ topic, batchDelayMs, maxPendingBytes: 1_000 });
+    const receipt = producer.send(new Uint8Array(600));
+    await producer.ready();
+    expect(await receipt).toMatchObject({ sequenceId: 0 });
+  });
+});
