@@ -31,7 +31,7 @@ export interface RequestHandler {
 }
 
 // The SDK's own back-off starts at a second after throttling, which would use up a cursor's lease.
-const MAX_ATTEMPTS = 6;
+export const MAX_ATTEMPTS = 6;
 const FIRST_RETRY_MS = 25;
 const CONNECT_TIMEOUT_MS = 1_500;
 // A call that is this late is stuck, and a second attempt is faster. Objects are large, so they get longer.

@@ -23,6 +23,15 @@ export function isNamed(error: unknown, name: string): boolean {
   return error instanceof Error && error.name === name;
 }
 
+/** What another attempt may get past. Any other error is a bug, a wrong setting or the service's answer. */
+export function faultOf(error: unknown): 'throttling' | 'outage' | undefined {
+  if (!(error instanceof Error) || error instanceof BrokerError) return undefined;
+  const status = statusOf(error) ?? 0;
+  if (THROTTLING_ERRORS.has(error.name) || status === 429) return 'throttling';
+  const { code = '' } = error as NodeJS.ErrnoException;
+  return status >= 500 || error.name === 'TimeoutError' || NETWORK_ERRORS.test(code) ? 'outage' : undefined;
+}
+
 /** One invocation's clock, and the end of everything that it starts. */
 export class Deadline implements Clock {
   readonly atMs: number;
@@ -78,13 +87,10 @@ export class Deadline implements Clock {
     });
   }
 
-  /** Anything but throttling or an outage is a bug or a wrong setting, and stays as it is. */
   #translate(service: string, error: unknown): unknown {
-    if (!(error instanceof Error) || error instanceof BrokerError) return error;
-    const status = statusOf(error) ?? 0;
-    if (THROTTLING_ERRORS.has(error.name) || status === 429) return this.throttled(service, error);
-    const { code = '' } = error as NodeJS.ErrnoException;
-    if (status < 500 && error.name !== 'TimeoutError' && !NETWORK_ERRORS.test(code)) return error;
+    const fault = faultOf(error);
+    if (fault === undefined) return error;
+    if (fault === 'throttling') return this.throttled(service, error);
     return new BrokerError('Unavailable', `The broker cannot reach ${service}. Try again.`, { cause: error });
   }
 }

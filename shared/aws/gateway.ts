@@ -1,13 +1,13 @@
-import {
-  type ApiGatewayManagementApiClient,
-  DeleteConnectionCommand,
-  GetConnectionCommand,
-  PostToConnectionCommand,
-} from '@aws-sdk/client-apigatewaymanagementapi';
+import { ApiGatewayManagementApiClient, GetConnectionCommand } from '@aws-sdk/client-apigatewaymanagementapi';
 import type { Gateway, Metrics, PostResult } from '../ports.ts';
-import { type CallOptions, type Deadline, statusOf } from './deadline.ts';
+import { Channel } from './channel.ts';
+import type { ClientConfig } from './clients.ts';
+import { type Deadline, statusOf } from './deadline.ts';
 
 const SERVICE = 'API Gateway';
+const POST_HEADERS = { 'content-type': 'application/octet-stream' };
+// A second attempt could deliver a frame twice.
+const POST_ATTEMPTS = 1;
 
 // By status, since emulators leave out the header that names the error.
 const POST_REFUSALS = new Map<number | undefined, PostResult>([
@@ -16,16 +16,15 @@ const POST_REFUSALS = new Map<number | undefined, PostResult>([
   [429, 'throttled'],
 ]);
 
-export interface GatewayClients {
-  /** Makes one attempt, for posts. */
-  readonly once: () => ApiGatewayManagementApiClient;
-  readonly retrying: () => ApiGatewayManagementApiClient;
+export function gatewayChannel(config: ClientConfig): Channel {
+  const sample = new GetConnectionCommand({ ConnectionId: 'any' });
+  return new Channel(new ApiGatewayManagementApiClient(config), sample);
 }
 
-export function awsGateway(clients: GatewayClients, deadline: Deadline, metrics: Metrics): Gateway {
-  async function found(send: (options: CallOptions) => Promise<unknown>): Promise<boolean> {
+export function awsGateway(channel: () => Channel, deadline: Deadline, metrics: Metrics): Gateway {
+  async function found(method: string, connectionId: string): Promise<boolean> {
     try {
-      await deadline.call(SERVICE, send);
+      await deadline.call(SERVICE, (options) => channel().send({ method, resource: connectionId }, options));
       return true;
     } catch (error) {
       if (statusOf(error) === 410) return false;
@@ -34,11 +33,12 @@ export function awsGateway(clients: GatewayClients, deadline: Deadline, metrics:
   }
 
   return {
-    post: (ConnectionId, frame) =>
+    post: (connectionId, frame) =>
       deadline.call(SERVICE, async (options) => {
+        const body = Buffer.from(frame);
+        const call = { method: 'POST', resource: connectionId, headers: POST_HEADERS, body };
         try {
-          const command = new PostToConnectionCommand({ ConnectionId, Data: Buffer.from(frame) });
-          await clients.once().send(command, options);
+          await channel().send(call, options, POST_ATTEMPTS);
           return 'sent';
         } catch (error) {
           const refusal = POST_REFUSALS.get(statusOf(error));
@@ -47,12 +47,9 @@ export function awsGateway(clients: GatewayClients, deadline: Deadline, metrics:
           return refusal;
         }
       }),
-    isOpen: (ConnectionId) =>
-      found((options) => clients.retrying().send(new GetConnectionCommand({ ConnectionId }), options)),
-    async close(ConnectionId) {
-      await found((options) =>
-        clients.retrying().send(new DeleteConnectionCommand({ ConnectionId }), options),
-      );
+    isOpen: (connectionId) => found('GET', connectionId),
+    async close(connectionId) {
+      await found('DELETE', connectionId);
     },
   };
 }

@@ -1,8 +1,10 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import type { Item, Key, Value } from '../ports.ts';
 import { MAX_ITEM_BYTES } from '../table.ts';
+import type { Wire } from './table-protocol.ts';
 
-export type StoredItem = Record<string, AttributeValue>;
+type Attribute = Wire<AttributeValue>;
+export type StoredItem = Record<string, Attribute>;
 
 // DynamoDB's limits. Stand-ins count characters where it counts bytes, so we check them ourselves.
 const MAX_PARTITION_KEY_BYTES = 2048;
@@ -12,19 +14,22 @@ export function isEmptySet(value: Value): boolean {
   return value instanceof Set && value.size === 0;
 }
 
-export function toAttribute(value: Value): AttributeValue {
+export function toAttribute(value: Value): Attribute {
   if (typeof value === 'string') return { S: value };
   if (typeof value === 'boolean') return { BOOL: value };
-  if (value instanceof Uint8Array) return { B: value };
+  if (value instanceof Uint8Array)
+    return { B: Buffer.from(value.buffer, value.byteOffset, value.length).toString('base64') };
   if (typeof value !== 'number') return { SS: [...value] };
   if (!Number.isFinite(value)) throw new RangeError(`The table cannot store the number ${value}`);
   return { N: String(value) };
 }
 
-function fromAttribute(attribute: AttributeValue): Value | undefined {
+function fromAttribute(attribute: Attribute): Value | undefined {
   if (attribute.N !== undefined) return Number(attribute.N);
   if (attribute.SS !== undefined) return new Set(attribute.SS);
-  return attribute.S ?? attribute.B ?? attribute.BOOL;
+  if (attribute.B === undefined) return attribute.S ?? attribute.BOOL;
+  const bytes = Buffer.from(attribute.B, 'base64');
+  return new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
 export function valueBytes(value: Value): number {

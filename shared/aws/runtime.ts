@@ -1,6 +1,4 @@
 import { randomInt } from 'node:crypto';
-import { ApiGatewayManagementApiClient } from '@aws-sdk/client-apigatewaymanagementapi';
-import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import type { Runtime } from '../broker.ts';
@@ -11,9 +9,10 @@ import { AwsBucket, bucketClient } from './bucket.ts';
 import { type ClientConfig, clientConfig, lazy, type RequestHandler, type ServiceName } from './clients.ts';
 import { Deadline } from './deadline.ts';
 import { awsFunctions, lambdaClient } from './functions.ts';
-import { awsGateway } from './gateway.ts';
+import { awsGateway, gatewayChannel } from './gateway.ts';
 import { httpPeers } from './peers.ts';
 import { awsQueue } from './queue.ts';
+import { tableChannel } from './table-protocol.ts';
 import { AwsTable } from './table.ts';
 import { embeddedMetrics, type LogSink, powertoolsSink, redactingLog } from './telemetry.ts';
 
@@ -63,15 +62,13 @@ export function awsRuntime(options: AwsRuntimeOptions = {}): Runtime {
   const { env = process.env, requestHandlers = {}, logSink = powertoolsSink() } = options;
   const config = (service: ServiceName, maxAttempts?: number): ClientConfig =>
     clientConfig(env, service, requestHandlers[service], maxAttempts);
-  const gateway = (maxAttempts?: number): ApiGatewayManagementApiClient =>
-    new ApiGatewayManagementApiClient({ ...config('gateway', maxAttempts), endpoint: connectionsUrl(env) });
 
   const settings = lazy(() => readSettings(env));
-  const table = lazy(() => new DynamoDBClient({ ...config('table'), endpointDiscoveryEnabled: false }));
+  const table = lazy(() => tableChannel(config('table'), env[ENV.table] ?? ''));
   const bucket = lazy(() => bucketClient(config('bucket')));
   const queue = lazy(() => new SQSClient({ ...config('queue'), useQueueUrlAsEndpoint: false }));
   const secrets = lazy(() => new SecretsManagerClient(config('secrets')));
-  const gateways = { once: lazy(() => gateway(1)), retrying: lazy(() => gateway()) };
+  const gateway = lazy(() => gatewayChannel({ ...config('gateway'), endpoint: connectionsUrl(env) }));
   const lambda = lazy(() => lambdaClient(config('functions')));
   const caches = new Caches();
 
@@ -84,7 +81,7 @@ export function awsRuntime(options: AwsRuntimeOptions = {}): Runtime {
         table: new AwsTable(table, tableName, deadline),
         bucket: new AwsBucket(bucket, settings().bucketName, deadline),
         queue: awsQueue(queue, env[ENV.queueUrl] ?? '', deadline),
-        gateway: awsGateway(gateways, deadline, metrics),
+        gateway: awsGateway(gateway, deadline, metrics),
         peers: httpPeers(deadline),
         functions: awsFunctions(lambda, () => config('functions', 1), deadline),
         secrets: awsSecrets(secrets, deadline),

@@ -1,22 +1,14 @@
-import {
-  BatchGetItemCommand,
-  BatchWriteItemCommand,
-  DeleteItemCommand,
-  type DynamoDBClient,
-  GetItemCommand,
-  PutItemCommand,
-  QueryCommand,
-  UpdateItemCommand,
-  type WriteRequest,
-} from '@aws-sdk/client-dynamodb';
+import type { WriteRequest } from '@aws-sdk/client-dynamodb';
 import { chunks } from '../collections.ts';
 import { mapAll } from '../concurrency.ts';
 import type { Condition, Item, Key, Page, Query, Table, Update, WorkQuery, WorkRef } from '../ports.ts';
 import { TABLE_SCHEMA } from '../table.ts';
+import type { Channel } from './channel.ts';
 import { backoffMs } from './clients.ts';
-import { type CallOptions, type Deadline, isNamed } from './deadline.ts';
+import { type Deadline, isNamed } from './deadline.ts';
 import { Expressions } from './expressions.ts';
 import { fromStoredItem, type StoredItem, toStoredItem, toStoredKey } from './items.ts';
+import { callTable, type Input, type Operation, type Output, type Wire } from './table-protocol.ts';
 
 const SERVICE = 'DynamoDB';
 // DynamoDB's limits for one batch.
@@ -43,33 +35,31 @@ function toWorkRef(stored: StoredItem): WorkRef {
 }
 
 export class AwsTable implements Table {
-  readonly #client: () => DynamoDBClient;
+  readonly #channel: () => Channel;
   readonly #name: string;
   readonly #deadline: Deadline;
 
-  constructor(client: () => DynamoDBClient, name: string, deadline: Deadline) {
-    this.#client = client;
+  constructor(channel: () => Channel, name: string, deadline: Deadline) {
+    this.#channel = channel;
     this.#name = name;
     this.#deadline = deadline;
   }
 
   async get(key: Key): Promise<Item | undefined> {
-    const command = new GetItemCommand({
+    const { Item } = await this.#call('GetItem', {
       TableName: this.#name,
       Key: toStoredKey(key),
       ConsistentRead: true,
     });
-    const { Item } = await this.#call((client, options) => client.send(command, options));
     return Item && fromStoredItem(Item);
   }
 
   async getMany(keys: readonly Key[]): Promise<Item[]> {
     const items: Item[] = [];
     await this.#inBatches(keys.map(toStoredKey), MAX_BATCH_GETS, async (Keys) => {
-      const command = new BatchGetItemCommand({
+      const reply = await this.#call('BatchGetItem', {
         RequestItems: { [this.#name]: { Keys, ConsistentRead: true } },
       });
-      const reply = await this.#call((client, options) => client.send(command, options));
       items.push(...(reply.Responses?.[this.#name] ?? []).map(fromStoredItem));
       return reply.UnprocessedKeys?.[this.#name]?.Keys ?? [];
     });
@@ -78,18 +68,18 @@ export class AwsTable implements Table {
 
   async put(item: Item, condition?: Condition): Promise<boolean> {
     const expressions = new Expressions();
-    const command = new PutItemCommand({
+    const reply = await this.#conditionally('PutItem', {
       TableName: this.#name,
       Item: toStoredItem(item),
       ConditionExpression: expressions.condition(condition),
       ...expressions.placeholders(),
     });
-    return (await this.#conditionally((client, options) => client.send(command, options))) !== undefined;
+    return reply !== undefined;
   }
 
   async update(key: Key, update: Update, condition?: Condition): Promise<Item | undefined> {
     const expressions = new Expressions();
-    const command = new UpdateItemCommand({
+    const reply = await this.#conditionally('UpdateItem', {
       TableName: this.#name,
       Key: toStoredKey(key),
       UpdateExpression: expressions.update(update),
@@ -97,26 +87,24 @@ export class AwsTable implements Table {
       ReturnValues: 'ALL_NEW',
       ...expressions.placeholders(),
     });
-    const reply = await this.#conditionally((client, options) => client.send(command, options));
     return reply && fromStoredItem(reply.Attributes ?? toStoredKey(key));
   }
 
   async delete(key: Key, condition?: Condition): Promise<boolean> {
     const expressions = new Expressions();
-    const command = new DeleteItemCommand({
+    const reply = await this.#conditionally('DeleteItem', {
       TableName: this.#name,
       Key: toStoredKey(key),
       ConditionExpression: expressions.condition(condition),
       ...expressions.placeholders(),
     });
-    return (await this.#conditionally((client, options) => client.send(command, options))) !== undefined;
+    return reply !== undefined;
   }
 
   async deleteMany(keys: readonly Key[]): Promise<void> {
-    const requests = keys.map((key): WriteRequest => ({ DeleteRequest: { Key: toStoredKey(key) } }));
+    const requests = keys.map((key): Wire<WriteRequest> => ({ DeleteRequest: { Key: toStoredKey(key) } }));
     await this.#inBatches(requests, MAX_BATCH_WRITES, async (batch) => {
-      const command = new BatchWriteItemCommand({ RequestItems: { [this.#name]: batch } });
-      const reply = await this.#call((client, options) => client.send(command, options));
+      const reply = await this.#call('BatchWriteItem', { RequestItems: { [this.#name]: batch } });
       return reply.UnprocessedItems?.[this.#name] ?? [];
     });
   }
@@ -128,7 +116,7 @@ export class AwsTable implements Table {
     const place = after === undefined ? -1 : placeInRange(query, after) * (descending ? -1 : 1);
     if (place > 0) return { items: [] };
     const expressions = new Expressions();
-    const command = new QueryCommand({
+    const reply = await this.#call('Query', {
       TableName: this.#name,
       KeyConditionExpression: expressions.keyCondition(query),
       ExclusiveStartKey: after !== undefined && place === 0 ? toStoredKey({ pk, sk: after }) : undefined,
@@ -137,7 +125,6 @@ export class AwsTable implements Table {
       ConsistentRead: true,
       ...expressions.placeholders(),
     });
-    const reply = await this.#call((client, options) => client.send(command, options));
     return { items: (reply.Items ?? []).map(fromStoredItem), next: reply.LastEvaluatedKey?.sk?.S };
   }
 
@@ -147,7 +134,7 @@ export class AwsTable implements Table {
     const expressions = new Expressions();
     const onList = `${expressions.name(partitionKey)} = ${expressions.value(list)}`;
     const due = `${expressions.name(sortKey)} <= ${expressions.value(Math.min(until, Number.MAX_SAFE_INTEGER))}`;
-    const command = new QueryCommand({
+    const { Items = [], LastEvaluatedKey } = await this.#call('Query', {
       TableName: this.#name,
       IndexName: name,
       KeyConditionExpression: `${onList} AND ${due}`,
@@ -156,21 +143,19 @@ export class AwsTable implements Table {
       Limit: limit,
       ...expressions.placeholders(),
     });
-    const { Items = [], LastEvaluatedKey } = await this.#call((client, options) =>
-      client.send(command, options),
-    );
     return { items: Items.map(toWorkRef), next: LastEvaluatedKey && toWorkRef(LastEvaluatedKey) };
   }
 
-  #call<T>(send: (client: DynamoDBClient, options: CallOptions) => Promise<T>): Promise<T> {
-    return this.#deadline.call(SERVICE, (options) => send(this.#client(), options));
+  #call<Name extends Operation>(operation: Name, input: Input<Name>): Promise<Output<Name>> {
+    return this.#deadline.call(SERVICE, (options) => callTable(this.#channel(), operation, input, options));
   }
 
-  async #conditionally<T>(
-    send: (client: DynamoDBClient, options: CallOptions) => Promise<T>,
-  ): Promise<T | undefined> {
+  async #conditionally<Name extends Operation>(
+    operation: Name,
+    input: Input<Name>,
+  ): Promise<Output<Name> | undefined> {
     try {
-      return await this.#call(send);
+      return await this.#call(operation, input);
     } catch (error) {
       if (isNamed(error, 'ConditionalCheckFailedException')) return undefined;
       throw error;
