@@ -52,6 +52,12 @@ function toBuffer(body: string | Uint8Array = ''): Buffer {
     : Buffer.from(body.buffer, body.byteOffset, body.length);
 }
 
+function lowerCased(headers: Readonly<Record<string, string>>): Record<string, string> {
+  const lower: Record<string, string> = {};
+  for (const name in headers) lower[name.toLowerCase()] = headers[name]!;
+  return lower;
+}
+
 /** Lets a real SDK client call a stand-in with no socket. */
 export function inProcess(name: LocalServiceName, service: Service): RequestHandler {
   return {
@@ -63,9 +69,7 @@ export function inProcess(name: LocalServiceName, service: Service): RequestHand
         method,
         path,
         query,
-        headers: Object.fromEntries(
-          Object.entries(headers).map(([key, value]) => [key.toLowerCase(), value]),
-        ),
+        headers: lowerCased(headers),
         body: toBuffer(body),
       });
       const bytes = reply.body ?? Buffer.alloc(0);

@@ -97,7 +97,7 @@ export class Channel {
   async send(call: Call, options: CallOptions, maxAttempts: number = MAX_ATTEMPTS): Promise<Buffer> {
     const { request, signer } = (this.#route ??= await this.#findRoute());
     const { method, resource = '', body } = call;
-    const headers: Record<string, string> = { ...request.headers, ...call.headers };
+    const headers: Record<string, string> = Object.assign({}, request.headers, call.headers);
     if (body !== undefined) headers['content-length'] = String(body.length);
     const unsigned = { ...request, method, path: request.path + encodeSegment(resource), headers, body };
     for (let attempt = 1; ; attempt++) {

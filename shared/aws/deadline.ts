@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Clock, Metrics } from '../ports.ts';
 import { BrokerError } from '../wire/errors.ts';
@@ -32,10 +33,18 @@ export function faultOf(error: unknown): 'throttling' | 'outage' | undefined {
   return status >= 500 || error.name === 'TimeoutError' || NETWORK_ERRORS.test(code) ? 'outage' : undefined;
 }
 
+function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
 /** One invocation's clock, and the end of everything that it starts. */
 export class Deadline implements Clock {
   readonly atMs: number;
   readonly #metrics: Metrics;
+  // Every call ends at the same time, and a signal is slow to make, so they share one.
+  #controller: AbortController | undefined;
 
   constructor(atMs: number, metrics: Metrics) {
     this.atMs = atMs;
@@ -59,7 +68,7 @@ export class Deadline implements Clock {
     const leftMs = this.atMs - Date.now();
     if (leftMs <= 0) return Promise.reject(late());
     return new Promise<T>((resolve, reject) => {
-      const controller = new AbortController();
+      const controller = (this.#controller ??= sharedController());
       const sending = send({ abortSignal: controller.signal });
       const timer = setTimeout(() => {
         reject(late());

@@ -22,18 +22,24 @@ function defined<T>(record: Readonly<Record<string, T | undefined>> = {}): [stri
  * An update never reads one attribute to write another, which the embedded table would get wrong.
  */
 export class Expressions {
-  readonly #names = new Map<string, string>();
-  readonly #values: [string, Value][] = [];
+  readonly #placeholders = new Map<string, string>();
+  readonly #names: Record<string, string> = {};
+  readonly #values: StoredItem = {};
+  #valueCount = 0;
 
   name(name: string): string {
-    const placeholder = this.#names.get(name) ?? `#${this.#names.size}`;
-    this.#names.set(name, placeholder);
+    let placeholder = this.#placeholders.get(name);
+    if (placeholder === undefined) {
+      placeholder = `#${this.#placeholders.size}`;
+      this.#placeholders.set(name, placeholder);
+      this.#names[placeholder] = name;
+    }
     return placeholder;
   }
 
   value(value: Value): string {
-    const placeholder = `:${this.#values.length}`;
-    this.#values.push([placeholder, value]);
+    const placeholder = `:${this.#valueCount++}`;
+    this.#values[placeholder] = toAttribute(value);
     return placeholder;
   }
 
@@ -42,11 +48,9 @@ export class Expressions {
     ExpressionAttributeNames?: Record<string, string>;
     ExpressionAttributeValues?: StoredItem;
   } {
-    const names = [...this.#names].map(([name, placeholder]) => [placeholder, name] as const);
-    const values = this.#values.map(([placeholder, value]) => [placeholder, toAttribute(value)] as const);
     return {
-      ExpressionAttributeNames: names.length > 0 ? Object.fromEntries(names) : undefined,
-      ExpressionAttributeValues: values.length > 0 ? Object.fromEntries(values) : undefined,
+      ExpressionAttributeNames: this.#placeholders.size > 0 ? this.#names : undefined,
+      ExpressionAttributeValues: this.#valueCount > 0 ? this.#values : undefined,
     };
   }
 

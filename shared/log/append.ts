@@ -17,6 +17,8 @@ export const MAX_ATTEMPTS = 6;
 // Whatever the setting says, a body must leave room in its item for the key and the header.
 const MAX_INLINE_BYTES = MAX_ITEM_BYTES - 1024;
 
+type WholeEntry = HotEntry & { readonly body: Uint8Array };
+
 /** Returns once the entry is durable and readers are bound to find it. */
 export async function append(
   broker: Broker,
@@ -59,26 +61,28 @@ export async function tryAppend(
   const firstIndex = head.nextIndex - count;
   const startBytes = head.totalBytes - sizeBytes;
   const place = { kind: 'messages', slot, firstIndex, publishTimeMs, startBytes, sizeBytes } as const;
-  const entry: HotEntry = {
-    ...place,
+  // Node 20 takes microseconds over each field that follows a leading spread.
+  const entry: WholeEntry = {
     indexCount: count,
     reservedByMs: Math.max(publishTimeMs, broker.clock.now()),
     token: broker.random.id(TOKEN_LENGTH),
     checksum: crc32(body),
+    body,
+    ...place,
   };
-  if (!(await fill(broker, partition, entry, body, claim))) return undefined;
+  if (!(await fill(broker, partition, entry, claim))) return undefined;
   // This also refuses a receipt after the deadline, when the put may have found a sealed slot emptied.
-  remember(broker, partition, { ...entry, body });
-  return { head, entry: { ...place, messages } };
+  remember(broker, partition, entry);
+  return { head, entry: { messages, ...place } };
 }
 
 async function fill(
   broker: Broker,
   partition: Partition,
-  entry: HotEntry,
-  body: Uint8Array,
+  entry: WholeEntry,
   claim?: (slot: number, firstIndex: number) => Promise<boolean>,
 ): Promise<boolean> {
+  const { body } = entry;
   const inline = body.length < Math.min(broker.settings.blobThresholdBytes, MAX_INLINE_BYTES);
   const isOurs = (slot: Awaited<ReturnType<typeof getSlot>>): boolean =>
     slot?.kind === 'messages' && slot.token === entry.token;
@@ -89,7 +93,7 @@ async function fill(
       inline ? undefined : broker.bucket.put(blobKey(partition, entry), body),
     ]);
     if (!claimed) return isOurs(await voidSlot(broker, partition, entry.slot));
-    if (await broker.table.put(entryItem(partition, inline ? { ...entry, body } : entry), ABSENT))
+    if (await broker.table.put(entryItem(partition, inline ? entry : { ...entry, body: undefined }), ABSENT))
       return true;
     return isOurs(await getSlot(broker, partition, entry.slot));
   } catch (error) {

@@ -65,8 +65,10 @@ export function remember(broker: Broker, partition: Partition, slot: HotSlot): v
 }
 
 export function entryItem(partition: Partition, entry: HotEntry): Item {
+  const { pk, sk } = slotKey(partition, entry.slot);
   return {
-    ...slotKey(partition, entry.slot),
+    pk,
+    sk,
     v: FORMAT_VERSION,
     index: entry.firstIndex,
     count: entry.indexCount,

@@ -15,26 +15,35 @@ export interface ConnectionContext {
   readonly authorizer?: Readonly<Record<string, string>>;
 }
 
+let formatted = { second: -1, text: '' };
+
 /** As in `25/Dec/2026:08:00:00 +0000`. */
 export function requestTime(): string {
-  const [, day, month, year, time] = new Date().toUTCString().split(' ');
-  return `${day}/${month}/${year}:${time} +0000`;
+  const second = Math.floor(Date.now() / 1000);
+  if (second !== formatted.second) {
+    const [, day, month, year, time] = new Date(second * 1000).toUTCString().split(' ');
+    formatted = { second, text: `${day}/${month}/${year}:${time} +0000` };
+  }
+  return formatted.text;
 }
 
 function requestContext(
   connection: ConnectionContext,
   routeKey: string,
   eventType: string,
-): { requestId: string } {
+): { requestId: string; [field: string]: unknown } {
   const requestId = randomUUID();
-  const request = {
+  return {
     requestId,
     extendedRequestId: requestId,
     requestTime: requestTime(),
     requestTimeEpoch: Date.now(),
+    routeKey,
+    eventType,
+    messageDirection: 'IN',
+    apiId: API_ID,
+    ...connection,
   };
-  const route = { routeKey, eventType, messageDirection: 'IN', apiId: API_ID };
-  return { ...connection, ...request, ...route };
 }
 
 export function group(pairs: Iterable<readonly [string, string]>): [string, string[]][] {
@@ -82,7 +91,8 @@ export function messageEvent(
   connection: ConnectionContext,
   body: string,
 ): { requestContext: { requestId: string } } {
-  const context = { ...requestContext(connection, '$default', 'MESSAGE'), messageId: randomUUID() };
+  const context = requestContext(connection, '$default', 'MESSAGE');
+  context.messageId = randomUUID();
   const event = { requestContext: context, body, isBase64Encoded: false };
   return event;
 }

@@ -1,5 +1,6 @@
 /** The parts of dynalite that we run on our own store. They are internals, so its version is pinned. */
 import { createRequire } from 'node:module';
+import { TABLE_SCHEMA } from '../../../shared/table.ts';
 import { cacheParses, type Parser } from './parser-cache.ts';
 
 export type Callback<T = unknown> = (error?: Error | null, result?: T) => void;
@@ -27,11 +28,27 @@ const load = createRequire(import.meta.url);
 export const db = load('dynalite/db/index.js') as {
   createKey(item: WireItem, table: object): string;
   itemSize(item: WireItem): number;
+  updateIndexes(
+    store: object,
+    table: object,
+    old: WireItem | undefined,
+    item: WireItem | undefined,
+    done: Callback,
+  ): void;
   validationError(message: string): Refusal;
 };
 
 cacheParses(load('dynalite/db/conditionParser.js') as Parser);
 cacheParses(load('dynalite/db/updateParser.js') as Parser);
+
+// dynalite writes an item's index row again at every change, though the row holds only keys.
+const { updateIndexes } = db;
+db.updateIndexes = (store, table, old, item, done) => {
+  const { partitionKey, sortKey } = TABLE_SCHEMA.workIndex;
+  const same = old?.[partitionKey]?.S === item?.[partitionKey]?.S && old?.[sortKey]?.N === item?.[sortKey]?.N;
+  if (same) done();
+  else updateIndexes(store, table, old, item, done);
+};
 
 const validations = load('dynalite/validations/index.js') as {
   checkTypes(body: unknown, types: object): Request;

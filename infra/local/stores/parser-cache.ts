@@ -19,16 +19,21 @@ export interface Parser {
 
 const MAX_CACHED_EXPRESSIONS = 1_000;
 
-/** Makes fresh copies of a tree, with other values in the same places. */
-function builderOf(node: unknown, placeholders: ReadonlyMap<unknown, string>): Builder {
+/** Makes copies of a tree with other values in the same places. Undefined if one tree can serve all. */
+function builderOf(node: unknown, placeholders: ReadonlyMap<unknown, string>): Builder | undefined {
   const placeholder = placeholders.get(node);
   if (placeholder !== undefined) return (values) => values[placeholder];
-  if (typeof node !== 'object' || node === null) return () => node;
-  const parts = Object.entries(node).map(([key, part]) => [key, builderOf(part, placeholders)] as const);
-  if (Array.isArray(node)) return (values) => parts.map(([, build]) => build(values));
+  if (typeof node !== 'object' || node === null) return undefined;
+  const parts = Object.entries(node).flatMap(([key, part]) => {
+    const build = builderOf(part, placeholders);
+    return build ? [{ key, build }] : [];
+  });
+  // An update overwrites the `val` of each SET action, and changes nothing else.
+  if (parts.length === 0 && !('val' in node)) return undefined;
+  const pattern = Array.isArray(node) ? [...node] : { ...node };
   return (values) => {
-    const copy = Object.create(null) as Record<string, unknown>;
-    for (const [key, build] of parts) copy[key] = build(values);
+    const copy = Array.isArray(pattern) ? [...pattern] : { ...pattern };
+    for (const { key, build } of parts) (copy as Record<string, unknown>)[key] = build(values);
     return copy;
   };
 }
@@ -40,16 +45,13 @@ export function cacheParses(parser: Parser): void {
     // The one place where the parser looks at values, and not only at their types.
     if (/between/i.test(expression)) return parse(expression, options);
     const { attrNames, attrVals = {}, unusedAttrNames, unusedAttrVals } = options.context;
-    const values = Object.entries(attrVals);
-    const key = JSON.stringify([
-      expression,
-      attrNames,
-      values.map(([name, value]) => name + Object.keys(value).join()),
-    ]);
+    let key = JSON.stringify([expression, attrNames]);
+    for (const name in attrVals) for (const type in attrVals[name]) key += name + type;
     const known = cache.get(key);
     if (known === undefined) {
       const tree = parse(expression, options);
-      const build = builderOf(tree, new Map(values.map(([name, value]) => [value, name])));
+      const placeholders = new Map(Object.entries(attrVals).map(([name, value]) => [value, name]));
+      const build = builderOf(tree, placeholders) ?? ((): unknown => tree);
       cache.set(key, { build, used: expression.match(/[#:]\w+/g) ?? [] });
       return tree;
     }
