@@ -83,7 +83,8 @@ export class Deadline implements Clock {
         },
         (error: unknown) => {
           clearTimeout(timer);
-          reject(this.#translate(service, error));
+          // Another call's timer may have been the first.
+          reject(controller.signal.aborted ? late() : this.#translate(service, error));
         },
       );
     });

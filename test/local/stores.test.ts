@@ -59,6 +59,15 @@ describe('the embedded table', () => {
     expect(await call('GetItem', { Key })).toEqual({ Item });
   });
 
+  test('a repeated update reads the item as it is each time', async () => {
+    const { call } = await openTable();
+    for (const N of ['1', '2', '3']) {
+      await call('PutItem', { Item: { ...Key, a: { N } } });
+      const reply = await call('UpdateItem', { Key, UpdateExpression: 'SET b = a', ReturnValues: 'ALL_NEW' });
+      expect(reply.Attributes.b).toEqual({ N });
+    }
+  });
+
   test('a repeated expression takes its own names and values, and is still checked', async () => {
     const { call } = await openTable();
     const add = (name: string, value: object, more = {}) =>

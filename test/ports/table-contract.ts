@@ -202,6 +202,10 @@ export function tableContract(table: () => Table) {
       await table().put({ ...soon, work, workAt: 9, body: 'not projected' });
       await table().put({ ...newKey(), work });
       await table().update(moved, { set: { workAt: 100 } });
+      await table().update(soon, { set: { body: 'changed' } });
+      const switched = newKey();
+      await table().put({ ...switched, work, workAt: 5 });
+      await table().update(switched, { set: { work: unique('other') } });
       await table().update(cleared, { remove: ['work'] });
       await table().delete(deleted);
       const due = [

@@ -29,6 +29,7 @@ export const db = load('dynalite/db/index.js') as {
   createKey(item: WireItem, table: object): string;
   itemSize(item: WireItem): number;
   updateIndexes(
+    this: void,
     store: object,
     table: object,
     old: WireItem | undefined,
