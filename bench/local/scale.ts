@@ -1,7 +1,8 @@
 /** The same load on two brokers, of which one holds ten times as much. They take turns. */
 import { type Figure, type Findings, median } from '../figures.ts';
 import { PAYLOAD_BYTES } from '../model/world.ts';
-import { Rig } from './processes.ts';
+import type { ClientTasks } from './client-worker.ts';
+import { Rig, type Worker } from './processes.ts';
 
 const DIMENSIONS = [
   { what: 'backlog', key: 'backlog', base: 100_000 },
@@ -14,44 +15,72 @@ const LOAD = { topic: 'bench', messages: 6_000, payloadBytes: PAYLOAD_BYTES, win
 const FILLING_WINDOW = 5_000;
 const WARM_UP_ROUNDS = 2;
 const ROUNDS = 9;
+// The collector's timing moves one process's peak by a fifth, so each side is the median of several.
+const STARTS = 5;
 
 interface Cost {
-  readonly size: number;
   readonly microsecondsEach: number;
   readonly peakRssMegabytes: number;
 }
 
-async function compare({ key, base }: (typeof DIMENSIONS)[number]): Promise<Cost[]> {
+interface Side extends Cost {
+  readonly size: number;
+  readonly starts: readonly Cost[];
+}
+
+/** Starts a new broker on each folder, and loads them in turn. */
+async function load(client: Worker<ClientTasks>, dataDirs: readonly string[]): Promise<Cost[]> {
   await using rig = new Rig();
-  const client = await rig.client();
   const sides = [];
-  for (const size of [base, 10 * base]) {
-    const { backlog, ...more } = { backlog: 0, topics: 0, subscriptions: 0, [key]: size };
-    // Another process fills the folder, so that the peak is the load's own.
-    const [filler, broker, dataDir] = [await rig.broker(), await rig.broker(), await rig.folder()];
-    const filling = { ...LOAD, messages: backlog, window: FILLING_WINDOW };
-    await client('populate', (await filler('start', { dataDir })).url, filling, more);
-    await filler('stop');
-    sides.push({ size, broker, dataDir, url: '', rates: [] as number[] });
+  for (const dataDir of dataDirs) {
+    const broker = await rig.broker();
+    sides.push({ broker, url: (await broker('start', { dataDir })).url, rates: [] as number[] });
   }
-  for (const side of sides) side.url = (await side.broker('start', { dataDir: side.dataDir })).url;
   for (let round = 0; round < WARM_UP_ROUNDS + ROUNDS; round++) {
     for (const { url, rates } of sides) rates.push(await client('geminga', url, LOAD));
   }
   return await Promise.all(
-    sides.map(async ({ size, broker, rates }) => ({
-      size,
-      microsecondsEach: 1e6 / median(rates.slice(WARM_UP_ROUNDS)),
-      peakRssMegabytes: await broker('peakRssMegabytes'),
-    })),
+    sides.map(async ({ broker, rates }) => {
+      const peakRssMegabytes = await broker('peakRssMegabytes');
+      await broker('stop');
+      return { microsecondsEach: 1e6 / median(rates.slice(WARM_UP_ROUNDS)), peakRssMegabytes };
+    }),
   );
+}
+
+async function compare({ key, base }: (typeof DIMENSIONS)[number]): Promise<Side[]> {
+  await using rig = new Rig();
+  const client = await rig.client();
+  const sizes = [base, 10 * base];
+  const dataDirs: string[] = [];
+  for (const size of sizes) {
+    const { backlog, ...more } = { backlog: 0, topics: 0, subscriptions: 0, [key]: size };
+    // Another process fills the folder, so that the peak is the load's own.
+    const [filler, dataDir] = [await rig.broker(), await rig.folder()];
+    const filling = { ...LOAD, messages: backlog, window: FILLING_WINDOW };
+    await client('populate', (await filler('start', { dataDir })).url, filling, more);
+    await filler('stop');
+    dataDirs.push(dataDir);
+  }
+  const pairs: Cost[][] = [];
+  while (pairs.length < STARTS) pairs.push(await load(client, dataDirs));
+  return sizes.map((size, side) => {
+    const starts = pairs.map((pair) => pair[side]!);
+    const of = (field: keyof Cost): number => median(starts.map((cost) => cost[field]));
+    return {
+      size,
+      microsecondsEach: of('microsecondsEach'),
+      peakRssMegabytes: of('peakRssMegabytes'),
+      starts,
+    };
+  });
 }
 
 export async function scale(): Promise<Findings> {
   const figures: Figure[] = [];
-  const details: Record<string, Cost[]> = {};
+  const details: Record<string, Side[]> = {};
   for (const dimension of DIMENSIONS) {
-    const [small, large] = (details[dimension.key] = await compare(dimension)) as [Cost, Cost];
+    const [small, large] = (details[dimension.key] = await compare(dimension)) as [Side, Side];
     const growth = (of: string, field: keyof Cost): Figure => ({
       name: `Ten times the ${dimension.what}: ${of}`,
       value: large[field] / small[field],
