@@ -15,7 +15,7 @@ export interface Faults {
   swallowPosts?: (connectionId: string) => boolean;
   /** The share of table calls that are throttled. */
   tableThrottleRate?: number;
-  /** These table calls take effect, and then their connection resets, so that the SDK sends them again. */
+  /** These table calls take effect, and then their connection resets, so that they are sent again. */
   loseTableReply?: (operation: string, body: string) => boolean;
   /** No query returns more items than this. */
   maxPageItems?: number;
