@@ -7,6 +7,7 @@ import { mapAll } from '../concurrency.ts';
 import { attachAll, matchingTopics, parsePattern } from '../subscriptions/attach.ts';
 import { createConnection, readConnection, type ConnectionJob } from '../subscriptions/connections.ts';
 import { MAX_TOPICS_PER_SOCKET } from '../subscriptions/limits.ts';
+import { actionOf } from '../subscriptions/member-action.ts';
 import { disconnect, expel } from '../subscriptions/presence.ts';
 import type { DeadLetterPolicy, Member } from '../subscriptions/types.ts';
 import { BrokerError } from '../wire/errors.ts';
@@ -100,9 +101,7 @@ async function targetsOf(
   );
   if (stored !== undefined && names.some(({ persistent }) => !persistent))
     throw invalidParameter(`${stored} is not supported on a non-persistent topic`);
-  await mapAll(names, (name) =>
-    authorize(broker, principal, member.reader ? 'read' : 'consume', name, { fresh: true }),
-  );
+  await mapAll(names, (name) => authorize(broker, principal, actionOf(member), name, { fresh: true }));
   const create = async (name: TopicName): Promise<boolean> =>
     !member.reader || mayCreateForReader(broker, principal, name);
   return {

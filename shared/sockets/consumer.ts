@@ -15,6 +15,7 @@ import {
 } from '../subscriptions/connections.ts';
 import { cursorOf, cursorsOf, type Cursor } from '../subscriptions/cursor.ts';
 import { deleteSubscription } from '../subscriptions/manage.ts';
+import { actionOf } from '../subscriptions/member-action.ts';
 import { seek, type Sought } from '../subscriptions/moves.ts';
 import { addPermits } from '../subscriptions/pool.ts';
 import { shareOf } from '../subscriptions/routing.ts';
@@ -57,7 +58,7 @@ export class Consumer {
     await authorize(
       this.broker,
       this.#session.principal,
-      this.connection.member.reader ? 'read' : 'consume',
+      actionOf(this.connection.member),
       parseTopicName(topic),
     );
   }

@@ -15,6 +15,7 @@ import { messageBytes } from '../wire/records.ts';
 import { attachedTo } from './attached.ts';
 import { expelLater } from './connections.ts';
 import { deliverFrames, plainFrame } from './frames.ts';
+import { actionOf } from './member-action.ts';
 import { activeOf, keyHashOf, keyRouter, membersOn } from './routing.ts';
 import type { Member, Subscription } from './types.ts';
 
@@ -80,7 +81,7 @@ async function post(
 ): Promise<void> {
   if (
     member.principal !== undefined &&
-    !(await isAllowed(broker, member.principal, member.reader ? 'read' : 'consume', topic.name))
+    !(await isAllowed(broker, member.principal, actionOf(member), topic.name))
   )
     return;
   const publishTimeMs = broker.clock.now();

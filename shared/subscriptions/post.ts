@@ -9,6 +9,7 @@ import { expelLater } from './connections.ts';
 import { cursorId, partitionOf } from './cursor.ts';
 import { findMessages, toParcels, type Parcel } from './deliveries.ts';
 import { deliverFrames, plainFrame, type Route } from './frames.ts';
+import { actionOf } from './member-action.ts';
 import type { Round } from './round.ts';
 import { ackCommands, nackCommands } from './settle.ts';
 import { SINKS } from './sink-kinds.ts';
@@ -82,7 +83,7 @@ function describe({ broker, cursor }: Round, error: unknown): BrokerError {
 async function authorizeMember({ broker, topic, cursor }: Round, member: Member): Promise<void> {
   if (member.principal === undefined) return;
   try {
-    await authorize(broker, member.principal, member.reader ? 'read' : 'consume', topic.name);
+    await authorize(broker, member.principal, actionOf(member), topic.name);
   } catch (error) {
     if (hasCode(error, 'NotAuthorized', 'TokenExpired'))
       await expelLater(broker, member.id, cursor, error.toBody());

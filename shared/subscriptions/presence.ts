@@ -14,6 +14,7 @@ import {
   type Sighting,
 } from './connections.ts';
 import { cursorsOf, readState } from './cursor.ts';
+import { actionOf } from './member-action.ts';
 import { leave, type Occupied } from './membership.ts';
 import { poolKey } from './pool.ts';
 import { readSubscription, subscriptionKey } from './store.ts';
@@ -150,7 +151,7 @@ export async function checkMember(
   }
   try {
     if (member.principal !== undefined)
-      await authorize(broker, member.principal, member.reader ? 'read' : 'consume', topic.name);
+      await authorize(broker, member.principal, actionOf(member), topic.name);
   } catch (error) {
     if (!hasCode(error, 'NotAuthorized', 'TokenExpired')) throw error;
     return expel(broker, member, error, 'closed', seen);
