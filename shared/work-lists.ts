@@ -1,16 +1,32 @@
 import type { Broker } from './broker.ts';
-import type { WorkRef } from './ports.ts';
+import type { Page, WorkRef } from './ports.ts';
 
-/** Everything on a work list that is due by `until`. The index lags, so read an item before acting on it. */
+export interface WorkOptions {
+  /** Only what is due by then. */
+  readonly until?: number;
+  /** Where an earlier reading stopped: a page's `next`. */
+  readonly after?: WorkRef;
+  readonly pageSize?: number;
+}
+
+/** Everything on a work list. The index lags, so read an item before acting on it. */
 export async function* eachWork(
   broker: Broker,
   list: string,
-  until: number = Number.MAX_SAFE_INTEGER,
+  options?: WorkOptions,
 ): AsyncGenerator<WorkRef> {
-  let after: WorkRef | undefined;
+  for await (const { items } of eachWorkPage(broker, list, options)) yield* items;
+}
+
+/** The same by pages, for a caller that may stop and leave the rest to a job. */
+export async function* eachWorkPage(
+  broker: Broker,
+  list: string,
+  { until = Number.MAX_SAFE_INTEGER, after, pageSize }: WorkOptions = {},
+): AsyncGenerator<Page<WorkRef, WorkRef>> {
   do {
-    const page = await broker.table.work({ list, until, after });
-    yield* page.items;
+    const page = await broker.table.work({ list, until, after, limit: pageSize });
+    yield page;
     after = page.next;
   } while (after !== undefined);
 }

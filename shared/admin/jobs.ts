@@ -7,6 +7,7 @@ import { INCARNATION_PREFIX, topicPlace, TOPICS_PREFIX } from '../catalog/topic-
 import { mapAll } from '../concurrency.ts';
 import type { Job, WorkRef } from '../ports.ts';
 import { parseTopicName, type TopicName } from '../wire/names.ts';
+import { eachWork } from '../work-lists.ts';
 import { finishNamespaceDeletion } from './namespace-routes.ts';
 import { settleTopic, spreadPolicies } from './policy-changes.ts';
 import { finishTenantDeletion } from './tenant-routes.ts';
@@ -18,15 +19,13 @@ const MAX_JOBS_PER_SWEEP = 1_000;
 
 /** Queues a job for each catalog change whose invocation has ended without finishing it. */
 export async function sweepCatalog(broker: Broker): Promise<void> {
-  const until = broker.clock.now();
-  let after: WorkRef | undefined;
-  let room = MAX_JOBS_PER_SWEEP;
-  do {
-    const page = await broker.table.work({ list: CATALOG_WORK, until, after, limit: room });
-    await mapAll(page.items, (key) => requestFinish(broker, key));
-    room -= page.items.length;
-    after = page.next;
-  } while (after !== undefined && room > 0);
+  const options = { until: broker.clock.now(), pageSize: MAX_JOBS_PER_SWEEP };
+  const due: WorkRef[] = [];
+  for await (const ref of eachWork(broker, CATALOG_WORK, options)) {
+    due.push(ref);
+    if (due.length === MAX_JOBS_PER_SWEEP) break;
+  }
+  await mapAll(due, (key) => requestFinish(broker, key));
 }
 
 export async function runAdminJob(broker: Broker, job: Job): Promise<void> {

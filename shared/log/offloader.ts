@@ -3,6 +3,7 @@ import { type Broker, remainingMs } from '../broker.ts';
 import { mapAll } from '../concurrency.ts';
 import type { Job, WorkRef } from '../ports.ts';
 import { MAX_CLOCK_SKEW_MS } from '../settings.ts';
+import { eachWorkPage } from '../work-lists.ts';
 import { CHANGED_LIST } from './head.ts';
 import { partitionId, partitionOfKey } from './keys.ts';
 import { DUE_LIST, queueUpkeep } from './schedule.ts';
@@ -25,18 +26,16 @@ export function runOffloader(broker: Broker): Promise<void> {
 export async function scanLists(broker: Broker, job: ScanJob): Promise<void> {
   const { until } = job;
   const queued = new Set<string>();
-  let { lists, after } = job;
-  for (let list = lists[0]; list !== undefined; list = lists[0]) {
-    const page = await broker.table.work({ list, until, after, limit: PAGE_SIZE });
-    const partitions = page.items
-      .map(partitionOfKey)
-      .filter((partition) => !queued.has(partitionId(partition)));
-    for (const partition of partitions) queued.add(partitionId(partition));
-    await mapAll(partitions, (partition) => queueUpkeep(broker, partition));
-    after = page.next;
-    if (after === undefined) lists = lists.slice(1);
-    if (lists.length > 0 && remainingMs(broker) < broker.settings.timing.invocationMs / 3) {
-      return broker.queue.send<ScanJob>({ kind: 'log.scan', lists, until, after });
+  for (const [at, list] of job.lists.entries()) {
+    const options = { until, after: at === 0 ? job.after : undefined, pageSize: PAGE_SIZE };
+    for await (const { items, next } of eachWorkPage(broker, list, options)) {
+      const partitions = items.map(partitionOfKey).filter((partition) => !queued.has(partitionId(partition)));
+      for (const partition of partitions) queued.add(partitionId(partition));
+      await mapAll(partitions, (partition) => queueUpkeep(broker, partition));
+      const lists = job.lists.slice(next === undefined ? at + 1 : at);
+      if (lists.length > 0 && remainingMs(broker) < broker.settings.timing.invocationMs / 3) {
+        return broker.queue.send<ScanJob>({ kind: 'log.scan', lists, until, after: next });
+      }
     }
   }
 }

@@ -55,7 +55,7 @@ const LISTS: Readonly<
 export async function runSweeper(broker: Broker): Promise<void> {
   await mapAll(Object.entries(LISTS), async ([list, { timed }]) => {
     let refs: WorkRef[] = [];
-    for await (const ref of eachWork(broker, list, timed ? broker.clock.now() : undefined)) {
+    for await (const ref of eachWork(broker, list, { until: timed ? broker.clock.now() : undefined })) {
       if (refs.length === REFS_PER_JOB) {
         await broker.queue.send<SweepJob>({ kind: 'sweep.list', list, refs });
         refs = [];
