@@ -4,7 +4,7 @@ import { chunks, groupBy } from '../collections.ts';
 import { idOf } from '../log/partitions.ts';
 import { readSlots } from '../log/read.ts';
 import type { Head, Partition } from '../log/types.ts';
-import { unpackNative } from '../native/unpack.ts';
+import { unpackDelivery } from '../native/deliveries.ts';
 import type { Delivery, Message } from '../wire/message.ts';
 import { inSameBatch, type Row } from './state.ts';
 import { messageFinder } from './step/admit.ts';
@@ -58,7 +58,7 @@ export function toParcels(
   rows.forEach((row, at) =>
     whole && inSameBatch(rows[at - 1], row) ? groups.at(-1)!.push(row) : groups.push([row]),
   );
-  const unpacked = new Map<Message, Message[]>();
+  const unpacked = new Map<Message, Delivery[]>();
   return groups.map((group) => {
     const row = group[0]!;
     const { message, publishTimeMs } = found.get(row)!;
@@ -71,17 +71,14 @@ export function toParcels(
       message,
     };
     if (message.native === undefined) return { delivery, rows: group };
-    const { batchSize } = message.native;
     if (whole) {
+      const { batchSize } = message.native;
       const batchIndexes =
         group.length < (batchSize ?? 1) ? group.map(({ batchOffset }) => batchOffset) : undefined;
       return { delivery: { ...delivery, batchIndexes }, rows: group };
     }
-    if (!unpacked.has(message)) unpacked.set(message, unpackNative(message));
-    const batchIndex = batchSize === undefined ? undefined : row.batchOffset;
-    return {
-      delivery: { ...delivery, batchIndex, batchSize, message: unpacked.get(message)![row.batchOffset]! },
-      rows: group,
-    };
+    if (!unpacked.has(message)) unpacked.set(message, unpackDelivery(delivery));
+    const part = unpacked.get(message)![row.batchOffset]!;
+    return { delivery: { ...part, redeliveryCount: row.redeliveries }, rows: group };
   });
 }

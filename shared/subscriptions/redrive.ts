@@ -6,12 +6,13 @@ import { requireHead } from '../log/head.ts';
 import { partitionsOf } from '../log/partitions.ts';
 import { readRun, voidHoles } from '../log/read.ts';
 import type { Partition } from '../log/types.ts';
+import { unpackEntry } from '../native/deliveries.ts';
 import type { Key } from '../ports.ts';
 import { ABSENT, anyOf, FORMAT_VERSION, keyOf, queryAll } from '../table.ts';
 import { hasCode } from '../wire/errors.ts';
+import { indexOf } from '../wire/message-id.ts';
 import type { Message } from '../wire/message.ts';
 import { checkSubscriptionName, parseTopicName, splitPartition } from '../wire/names.ts';
-import { unpackNative } from '../native/unpack.ts';
 import { forward, ORIGIN_PROPERTIES } from './dead-letters.ts';
 import { covers } from './routing.ts';
 import { findSubscription } from './store.ts';
@@ -86,11 +87,8 @@ async function* eachNotRedriven(
       fromSlot = entry.slot + 1;
       if (entry.kind === 'void') continue;
       // An official client writes its own dead letters, and may batch them.
-      const messages = entry.messages.flatMap((message) =>
-        message.native === undefined ? [message] : unpackNative(message),
-      );
-      for (const [offset, message] of messages.entries()) {
-        const index = entry.firstIndex + offset;
+      for (const delivery of unpackEntry(topic, entry)) {
+        const [message, index] = [delivery.message, indexOf(delivery)];
         if (index >= ((mark?.index as number | undefined) ?? 0)) yield { message, slot: entry.slot, index };
       }
     }

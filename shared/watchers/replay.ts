@@ -3,11 +3,10 @@ import type { Broker } from '../broker.ts';
 import { policiesOf } from '../catalog/policies.ts';
 import type { Topic } from '../catalog/types.ts';
 import { readRun } from '../log/read.ts';
-import type { Head, MessagesEntry, Partition } from '../log/types.ts';
-import { unpackNative } from '../native/unpack.ts';
+import type { Head, Partition } from '../log/types.ts';
+import { unpackEntry } from '../native/deliveries.ts';
 import { post } from '../sockets/reply.ts';
 import { indexOf } from '../wire/message-id.ts';
-import { indexCount, type Delivery } from '../wire/message.ts';
 import type { Watcher } from './audience.ts';
 import { watchFrames } from './frames.ts';
 import type { Place } from './tokens.ts';
@@ -40,7 +39,7 @@ export async function replaySome(
   const entries = run.entries.filter((entry) => entry.kind === 'messages');
   const ttlMs = (await policiesOf(broker, topic)).messageTtlSeconds * 1000;
   const all = entries
-    .flatMap((entry) => deliveriesOf(topic, entry))
+    .flatMap((entry) => unpackEntry(topic, entry))
     .filter((delivery) => from.index <= indexOf(delivery) && indexOf(delivery) < until.index);
   const deliveries = all.filter(
     ({ message, publishTimeMs }) =>
@@ -61,29 +60,4 @@ export async function replaySome(
     if (!(await post(broker, watcher.connectionId, frame))) return { place: from, stop: 'refused' };
   }
   return { place, stop: run.stoppedAtHole ? 'hole' : run.entries.length === 0 ? 'end' : undefined };
-}
-
-function deliveriesOf(
-  topic: Topic,
-  { slot, firstIndex, publishTimeMs, messages }: MessagesEntry,
-): Delivery[] {
-  let next = firstIndex;
-  return messages.flatMap((message) => {
-    const delivery = {
-      ledgerId: topic.ledgerBase + slot,
-      entryId: next,
-      publishTimeMs,
-      redeliveryCount: 0,
-      message,
-    };
-    next += indexCount(message);
-    if (message.native === undefined) return [delivery];
-    const { batchSize } = message.native;
-    return unpackNative(message).map((part, at) => ({
-      ...delivery,
-      message: part,
-      batchSize,
-      batchIndex: batchSize === undefined ? undefined : at,
-    }));
-  });
 }
