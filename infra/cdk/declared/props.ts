@@ -1,4 +1,5 @@
 import type { Duration } from 'aws-cdk-lib';
+import type { BacklogQuota, CompatibilityStrategy } from '../../../shared/catalog/types.ts';
 
 export interface SubscribeOptions {
   /**
@@ -59,7 +60,7 @@ export interface TenantProps {
   readonly deleteOnRemoval?: boolean;
 }
 
-export type BacklogAction = 'producer_request_hold' | 'producer_exception' | 'consumer_backlog_eviction';
+export type BacklogAction = BacklogQuota['policy'];
 
 /** Each second, on each partition. One that is left out has no limit. */
 export interface RateProps {
@@ -99,15 +100,7 @@ export interface PolicyProps {
   readonly maxConsumersPerSubscription?: number;
   /** This cluster among them. The others must exist already. */
   readonly replicationClusters?: readonly string[];
-  readonly schemaCompatibilityStrategy?:
-    | 'ALWAYS_COMPATIBLE'
-    | 'ALWAYS_INCOMPATIBLE'
-    | 'BACKWARD'
-    | 'FORWARD'
-    | 'FULL'
-    | 'BACKWARD_TRANSITIVE'
-    | 'FORWARD_TRANSITIVE'
-    | 'FULL_TRANSITIVE';
+  readonly schemaCompatibilityStrategy?: CompatibilityStrategy;
   readonly schemaValidationEnforced?: boolean;
 }
 
