@@ -5,6 +5,7 @@ import { mapAll } from '../concurrency.ts';
 import type { Item, Key } from '../ports.ts';
 import { CONNECTION_ITEM_LIFETIME_MS } from '../subscriptions/connections.ts';
 import { assertReadable, EXISTS, FORMAT_VERSION, queryAll } from '../table.ts';
+import { deleteTally, freePlace, takePlace } from './tally.ts';
 
 export interface Watcher {
   readonly connectionId: string;
@@ -43,12 +44,14 @@ export function liveIndex({ onlyPartition, logs, liveFrom }: Watcher, partition:
   return liveFrom[partition] ?? (onlyPartition === undefined && partition >= logs ? 0 : undefined);
 }
 
+/** Throws the refusal if the topic has no room. */
 export async function addWatcher(
   broker: Broker,
   topicId: string,
   watcher: Omit<Watcher, 'liveFrom' | 'joinedAtMs'>,
 ): Promise<void> {
   const { connectionId, principal, onlyPartition, logs } = watcher;
+  await takePlace(broker, topicId, async () => (await listWatchers(broker, topicId)).length);
   const workAt = broker.clock.now() + CONNECTION_ITEM_LIFETIME_MS;
   await broker.table.put({
     ...watcherKey(topicId, connectionId),
@@ -99,7 +102,8 @@ export async function hasWatchers(broker: Broker, topicId: string): Promise<bool
 }
 
 export async function removeWatcher(broker: Broker, topicId: string, connectionId: string): Promise<void> {
-  await broker.table.delete(watcherKey(topicId, connectionId));
+  // A post's 410 and the `$disconnect` may both come here, and only one frees the place.
+  if (await broker.table.delete(watcherKey(topicId, connectionId), EXISTS)) await freePlace(broker, topicId);
 }
 
 /** A watcher that cannot be served is closed, never passed over: it comes back with its tokens and misses nothing. */
@@ -112,4 +116,5 @@ export async function dismissAll(broker: Broker, topicId: string): Promise<void>
   await mapAll(await listWatchers(broker, topicId), ({ connectionId }) =>
     dismiss(broker, topicId, connectionId),
   );
+  await deleteTally(broker, topicId);
 }

@@ -10,6 +10,7 @@ import { changeSubscription, findSubscription } from '../subscriptions/store.ts'
 import type { Member, Subscription } from '../subscriptions/types.ts';
 import { dismiss, hasWatchers, listWatchers } from './audience.ts';
 import { WATCH_BATCH_BYTES, WATCH_BATCH_MESSAGES } from './limits.ts';
+import { deleteTally } from './tally.ts';
 
 const MAX_PROBES_PER_SWEEP = 100;
 
@@ -52,8 +53,10 @@ export async function closeIfUnwatched(broker: Broker, topic: Topic): Promise<vo
   if (await hasWatchers(broker, topic.id)) await openSharedCursor(broker, topic);
   else if (
     await removeSubscription(broker, emptied, topic.partitions, ({ version }) => version === emptied.version)
-  )
+  ) {
     await bumpHeads(broker, { topic });
+    await deleteTally(broker, topic.id);
+  }
 }
 
 /** The sweeper's look. A watcher that has gone is mostly found by its next post. */

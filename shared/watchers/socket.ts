@@ -16,9 +16,9 @@ import { locate, type Start } from '../subscriptions/origins.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { splitPartition, type TopicName } from '../wire/names.ts';
 import type { WatcherFrame } from '../wire/watch.ts';
-import { addWatcher, listWatchers, removeWatcher } from './audience.ts';
+import { addWatcher, removeWatcher } from './audience.ts';
 import type { StartJob } from './jobs.ts';
-import { MAX_WATCHED_PARTITIONS, MAX_WATCHERS_PER_TOPIC } from './limits.ts';
+import { MAX_WATCHED_PARTITIONS } from './limits.ts';
 import { closeIfUnwatched, openSharedCursor } from './shared-cursor.ts';
 import { parseTokens } from './tokens.ts';
 
@@ -41,13 +41,6 @@ export async function connectWatcher(broker: Broker, session: Session, name: Top
     );
   }
   const starts = await startsOf(broker, target, new Parameters(session.query));
-  if ((await listWatchers(broker, topic.id)).length >= MAX_WATCHERS_PER_TOPIC) {
-    throw new BrokerError(
-      'LimitExceeded',
-      `The topic has reached its limit of ${MAX_WATCHERS_PER_TOPIC} watchers.`,
-      { httpStatus: 409 },
-    );
-  }
   await addWatcher(broker, topic.id, {
     connectionId,
     principal,

@@ -47,7 +47,9 @@ describe.each([0, 3])('with %i partitions', (partitions) => {
     pages.forEach(({ socket }, at) => socket.close(1000, { lost: at === 0 }));
     await world.advance(420_000);
     expect(
-      ['watch#', 'sub#', 'inbox#', 'state#', 'gone#'].flatMap((prefix) => world.table.items(prefix)),
+      ['watch#', 'watchers#', 'sub#', 'inbox#', 'state#', 'gone#'].flatMap((prefix) =>
+        world.table.items(prefix),
+      ),
     ).toEqual([]);
   });
 });
@@ -113,5 +115,5 @@ test("another topic's token is refused, and deleting the topic closes its watche
   });
   await admin('DELETE', `${TOPIC}?force=true`);
   await world.advance(1000);
-  expect([page.socket.closeCode, world.table.items('watch#')]).toEqual([1000, []]);
+  expect([page.socket.closeCode, world.table.items('watch')]).toEqual([1000, []]);
 });
