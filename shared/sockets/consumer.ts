@@ -68,15 +68,29 @@ export class Consumer {
       this.connection = (await readConnection(this.broker, this.id)) ?? this.connection;
   }
 
-  /** One of the connection's own cursors. Undefined if the client names any other. */
+  /** Whether it has joined a topic that its record lacks. The subscription knows before it sends anything. */
+  async hasJustJoined(topicId: string | undefined): Promise<boolean> {
+    if (topicId === undefined || this.connection.attachments.some((known) => known.topicId === topicId))
+      return false;
+    const topic = await topicById(this.broker, topicId);
+    const subscription = topic && (await findSubscription(this.broker, topic, this.connection.subscription));
+    return subscription?.members.some(({ id }) => id === this.id) ?? false;
+  }
+
+  /**
+   * One of the connection's own cursors. Undefined if the client names any other. Following a pattern lists
+   * its namespace, so `mayBeNew` spares that for a name that cannot be of a topic just joined.
+   */
   async cursorAt(
     matches: (attachment: Attachment) => boolean,
     partition: number,
+    mayBeNew?: () => Promise<boolean>,
   ): Promise<{ cursor: Cursor; attachment: Attachment } | undefined> {
     if (!this.connection.attachments.some(matches)) await this.#refresh();
     // A new topic's first message can be delivered, and acknowledged, before the join has been recorded.
     if (!this.connection.attachments.some(matches) && this.connection.pattern !== undefined) {
-      await followPattern(this.broker, this.id);
+      if ((await mayBeNew?.()) ?? true) await followPattern(this.broker, this.id);
+      // Even if not: the join may have been recorded, and the connection have left, since the last look.
       await this.#refresh();
     }
     const attachment = this.connection.attachments.find(matches);

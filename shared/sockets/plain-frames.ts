@@ -76,6 +76,7 @@ async function settle(
       id.ledgerId >= ledgerBase &&
       partitions > 0 === id.partition >= 0,
     Math.max(0, id.partition),
+    () => consumer.hasJustJoined(id.topicId),
   );
   if (found === undefined)
     throw new BrokerError(

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { decodeMessageId, encodeMessageId } from '../../shared/wire/message-id.ts';
 import { ack, nack, numbered, setUp, texts, TOPIC } from './support.ts';
 
 const NAMESPACE = 'persistent/public/default';
@@ -132,6 +133,45 @@ test.each(['p-a', 'p-b'])(
     expect((await admin('GET', `${NAMESPACE}/${topic}/stats`)).subscriptions.s.msgBacklog).toBe(0);
   },
 );
+
+test("a pattern consumer's ack counts though the record of its topics was never written", async () => {
+  const { world, admin, drain } = await setUp();
+  const consumer = await byPattern(world);
+  await world.advance(500);
+  world.once((call) => call.name === 'table.update' && call.target.startsWith('conn#'), { kind: 'crash' });
+  await admin('PUT', `${NAMESPACE}/p-a`);
+  await world.advance(500);
+  await publishTo(world, 'p-a', 'm');
+  const frame = await consumer.next();
+  expect(world.table.items('conn#')).toMatchObject([{ revision: 0 }]);
+  ack(consumer, frame);
+  expect(await drain(consumer)).toEqual([]);
+  expect((await admin('GET', `${NAMESPACE}/p-a/stats`)).subscriptions.s.msgBacklog).toBe(0);
+});
+
+test("a pattern consumer's wrong ids are refused without listing the namespace", async () => {
+  const { world, admin, publish } = await setUp();
+  await admin('PUT', `${NAMESPACE}/p-a`);
+  const [consumer, other] = [await byPattern(world), await world.connect('/ws/v3/consumer/s?topics=t')];
+  await publishTo(world, 'p-a', 'own');
+  await publish('foreign');
+  const own = decodeMessageId((await consumer.next()).messageId);
+  const foreign = decodeMessageId((await other.next()).messageId);
+  await world.advance(2000);
+  world.usage.reset();
+  const wrong = [
+    foreign,
+    { ...own, topicId: 'none' },
+    { ...own, topicId: undefined },
+    { ...own, ledgerId: 1 },
+  ];
+  for (const id of wrong) {
+    expect(await consumer.request({ messageId: encodeMessageId(id) })).toMatchObject({
+      errorMsg: expect.stringContaining('was not delivered'),
+    });
+  }
+  expect(world.usage.count('table.query')).toBe(0);
+});
 
 test('a dead letter whose topic has been terminated does not block the redrive of the rest', async () => {
   const { world, admin, consume, drain } = await setUp();
