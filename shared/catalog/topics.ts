@@ -1,7 +1,7 @@
 import type { Broker } from '../broker.ts';
 import type { CacheSpec } from '../caches.ts';
 import type { Partition } from '../log/types.ts';
-import { namespaceOf, splitPartition, type TopicName } from '../wire/names.ts';
+import { namespaceOf, partitionName, splitPartition, type TopicName } from '../wire/names.ts';
 import { createTopic, finishCreation } from './create-topic.ts';
 import { findScope, namespaceNotFound } from './namespaces.ts';
 import { layerPolicies } from './policies.ts';
@@ -20,30 +20,67 @@ export async function findTopic(broker: Broker, name: TopicName): Promise<Topic 
   return record && finishCreation(broker, record);
 }
 
-/** With `cached`, a topic that exists may be stale for `policyCacheMs`. An absence never is. */
+/** What a name means, or would mean once it was created. */
+export interface PlannedTopic extends ResolvedTopic {
+  /** If not, `topic` has only its name and partition count, and its id is empty. */
+  readonly exists: boolean;
+}
+
+interface ResolveOptions {
+  readonly create: boolean;
+  /** A topic that exists may be stale for `policyCacheMs`. An absence never is. */
+  readonly cached?: boolean;
+}
+
 export async function resolveTopic(
   broker: Broker,
   name: TopicName,
-  { create, cached = false }: { readonly create: boolean; readonly cached?: boolean },
+  options: ResolveOptions,
 ): Promise<ResolvedTopic> {
-  const { parent, partition } = splitPartition(name);
-  const has = (partitions: number): boolean => partition === undefined || partition < partitions;
-  const known = await readRecord(broker, topicPlace(parent), { fresh: !cached });
-  let topic = known?.state === 'ready' && has(known.topic.partitions) ? known.topic : undefined;
-  topic ??= cached ? await findTopic(broker, parent) : known && (await finishCreation(broker, known));
+  return createPlanned(broker, await planTopic(broker, name, options));
+}
 
-  if (topic === undefined) {
-    if (!create) throw topicNotFound(name);
-    const { namespace } = await findScope(broker, namespaceOf(name));
-    if (namespace === undefined) throw namespaceNotFound(namespaceOf(name), 'TopicNotFound');
-    const policy = layerPolicies(broker, namespace.policies).autoTopicCreation;
-    if (!policy.allowed) throw topicNotFound(name, ', and its namespace does not create topics on first use');
-    const partitions = mayHavePartitions(parent) ? policy.partitions : 0;
-    if (!has(partitions)) throw topicNotFound(name, '. Create the partitioned topic first.');
-    ({ topic } = await createTopic(broker, parent, partitions));
-  }
-  if (!has(topic.partitions)) throw topicNotFound(name, `: its topic has ${topic.partitions} partitions`);
-  return partition === undefined ? { topic } : { topic, onlyPartition: partition };
+/** The first half of `resolveTopic`, which creates nothing, for a caller that may yet refuse. */
+export async function planTopic(
+  broker: Broker,
+  name: TopicName,
+  { create, cached = false }: ResolveOptions,
+): Promise<PlannedTopic> {
+  const { parent, partition } = splitPartition(name);
+  const known = await readRecord(broker, topicPlace(parent), { fresh: !cached });
+  let topic = known?.state === 'ready' && has(known.topic.partitions, partition) ? known.topic : undefined;
+  topic ??= cached ? await findTopic(broker, parent) : known && (await finishCreation(broker, known));
+  if (topic !== undefined) return { ...narrow(topic, partition), exists: true };
+
+  if (!create) throw topicNotFound(name);
+  const { namespace } = await findScope(broker, namespaceOf(name));
+  if (namespace === undefined) throw namespaceNotFound(namespaceOf(name), 'TopicNotFound');
+  const policy = layerPolicies(broker, namespace.policies).autoTopicCreation;
+  if (!policy.allowed) throw topicNotFound(name, ', and its namespace does not create topics on first use');
+  const partitions = mayHavePartitions(parent) ? policy.partitions : 0;
+  if (!has(partitions, partition)) throw topicNotFound(name, '. Create the partitioned topic first.');
+  const planned = { name: parent, id: '', partitions, ledgerBase: 0, createdAtMs: 0, policies: {} };
+  return { ...narrow(planned, partition), exists: false };
+}
+
+/** Someone else may create it first, with another partition count. */
+export async function createPlanned(
+  broker: Broker,
+  { exists, ...target }: PlannedTopic,
+): Promise<ResolvedTopic> {
+  if (exists) return target;
+  const { topic } = await createTopic(broker, target.topic.name, target.topic.partitions);
+  return narrow(topic, target.onlyPartition);
+}
+
+function has(partitions: number, partition: number | undefined): boolean {
+  return partition === undefined || partition < partitions;
+}
+
+function narrow(topic: Topic, partition: number | undefined): ResolvedTopic {
+  if (partition === undefined) return { topic };
+  if (has(topic.partitions, partition)) return { topic, onlyPartition: partition };
+  throw topicNotFound(partitionName(topic.name, partition), `: its topic has ${topic.partitions} partitions`);
 }
 
 /** Pulsar's rule, which keeps partitions' names unambiguous. */

@@ -1,10 +1,11 @@
 import { authorize, holdsAny, isAllowed, notAuthorized } from '../auth/authorize.ts';
 import type { Broker } from '../broker.ts';
 import { findScope, namespaceNotFound } from '../catalog/namespaces.ts';
-import { resolveTopic } from '../catalog/topics.ts';
+import { checkRoomFor } from '../catalog/room.ts';
+import { createPlanned, planTopic, type PlannedTopic } from '../catalog/topics.ts';
 import type { Principal, ResolvedTopic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
-import { attachAll, matchingTopics, parsePattern } from '../subscriptions/attach.ts';
+import { attachAll, checkAttachAll, matchingTopics, parsePattern } from '../subscriptions/attach.ts';
 import { createConnection, readConnection, type ConnectionJob } from '../subscriptions/connections.ts';
 import { MAX_TOPICS_PER_SOCKET } from '../subscriptions/limits.ts';
 import { actionOf } from '../subscriptions/member-action.ts';
@@ -33,15 +34,27 @@ export async function connectConsumer(broker: Broker, session: Session, endpoint
   const subscription = 'subscription' in endpoint ? endpoint.subscription : `reader-${broker.random.id(10)}`;
   const { targets, pattern } = await targetsOf(broker, session, endpoint, options.member);
   const replaced = await replacedBy(broker, session);
+  const deadLetter = await deadLetterOf(broker, session, options, subscription, targets);
   const member: Member = {
     ...options.member,
-    deadLetter: await deadLetterOf(broker, session, options, subscription, targets),
+    deadLetter: deadLetter?.policy,
     otherCursors: endpoint.kind === 'multiTopic' ? 0 : undefined,
     byPattern: pattern !== undefined || undefined,
     replaces: replaced?.id,
   };
   const connection = { member, subscription, type: options.type, durable: options.durable, pattern };
-  const attachments = await attachAll(broker, connection, targets, options.start);
+  const missing = [...targets, ...(deadLetter ? [deadLetter.target] : [])].filter(({ exists }) => !exists);
+  // A refused handshake should leave no topic behind. Creating one alone checks the room by itself.
+  if (missing.length > 1)
+    await checkRoomFor(
+      broker,
+      missing.map(({ topic }) => topic),
+    );
+  if (missing.length > 0) await checkAttachAll(broker, connection, targets, options.start);
+  const created = await mapAll(targets, (target) => createPlanned(broker, target));
+  // Made now, so that a policy that could never work is refused here rather than at the first failure.
+  if (deadLetter !== undefined) await createPlanned(broker, deadLetter.target);
+  const attachments = await attachAll(broker, connection, created, options.start);
   if (replaced !== undefined)
     await expel(
       broker,
@@ -70,7 +83,7 @@ async function targetsOf(
   session: Session,
   endpoint: Endpoint,
   member: Member,
-): Promise<{ targets: ResolvedTopic[]; pattern?: string }> {
+): Promise<{ targets: PlannedTopic[]; pattern?: string }> {
   const { principal } = session;
   const parameters = new Parameters(session.query);
   const tooMany = (): BrokerError =>
@@ -85,7 +98,10 @@ async function targetsOf(
     // With no match, the right to the namespace decides, so the answer says nothing of topics that the role cannot see.
     if (topics.length === 0) await authorizeNamespace(broker, session, pattern.namespace);
     if (topics.length > MAX_TOPICS_PER_SOCKET) throw tooMany();
-    return { targets: topics.map((topic) => ({ topic })), pattern: parameters.text('topicsPattern') };
+    return {
+      targets: topics.map((topic) => ({ topic, exists: true })),
+      pattern: parameters.text('topicsPattern'),
+    };
   }
   const listed =
     'topic' in endpoint
@@ -105,7 +121,7 @@ async function targetsOf(
   const create = async (name: TopicName): Promise<boolean> =>
     !member.reader || mayCreateForReader(broker, principal, name);
   return {
-    targets: await mapAll(names, async (name) => resolveTopic(broker, name, { create: await create(name) })),
+    targets: await mapAll(names, async (name) => planTopic(broker, name, { create: await create(name) })),
   };
 }
 
@@ -121,14 +137,13 @@ async function authorizeNamespace(broker: Broker, { principal }: Session, namesp
     throw namespaceNotFound(namespace, 'TopicNotFound');
 }
 
-/** The topic is made now, so that a policy that could never work is refused here rather than at the first failure. */
 async function deadLetterOf(
   broker: Broker,
   session: Session,
   options: ConsumerOptions,
   subscription: string,
   targets: readonly ResolvedTopic[],
-): Promise<DeadLetterPolicy | undefined> {
+): Promise<{ policy: DeadLetterPolicy; target: PlannedTopic } | undefined> {
   const { maxRedeliverCount } = options;
   if (maxRedeliverCount === undefined) return undefined;
   const first = targets[0]?.topic.name;
@@ -147,6 +162,6 @@ async function deadLetterOf(
     throw invalidParameter('deadLetterTopic must not be a topic that this consumer reads');
   if (options.deadLetterTopic !== undefined)
     await authorize(broker, session.principal, 'produce', name, { fresh: true });
-  await resolveTopic(broker, name, { create: true });
-  return { maxRedeliverCount, topic: fullName(name) };
+  const target = await planTopic(broker, name, { create: true });
+  return { policy: { maxRedeliverCount, topic: fullName(name) }, target };
 }

@@ -2,7 +2,7 @@
 import { RE2JS } from 're2js';
 import { isAllowed } from '../auth/authorize.ts';
 import type { Broker } from '../broker.ts';
-import { listTopics } from '../catalog/topics.ts';
+import { listTopics, type PlannedTopic } from '../catalog/topics.ts';
 import type { Principal, ResolvedTopic, Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
 import { awaitHandshake } from '../sockets/handshake.ts';
@@ -19,7 +19,7 @@ import {
 } from './connections.ts';
 import { cursorOf } from './cursor.ts';
 import { MAX_TOPICS_PER_SOCKET } from './limits.ts';
-import { join, leave, Occupied, type Joining } from './membership.ts';
+import { checkJoin, join, leave, Occupied, type Joining } from './membership.ts';
 import { checkHeartbeat, clearTheWay, disconnect, expel } from './presence.ts';
 import { ringLater } from './ring.ts';
 
@@ -75,21 +75,11 @@ export function cursorCount({
   return onlyPartition === undefined ? Math.max(1, partitions) : 1;
 }
 
-async function joinOne(broker: Broker, target: ResolvedTopic, joining: Joining): Promise<Attachment> {
-  const { topic, onlyPartition } = target;
+/** Tries again if the members that stood in the way turn out to be gone. */
+async function clearingTheWay<T>(broker: Broker, topic: Topic, tryJoin: () => Promise<T>): Promise<T> {
   for (let attempt = 1; ; attempt++) {
     try {
-      const { id: subscriptionId, version } = await join(broker, target, joining);
-      const { id: topicId, ledgerBase, partitions } = topic;
-      return {
-        topicId,
-        topic: fullName(topic.name),
-        ledgerBase,
-        partitions,
-        onlyPartition,
-        subscriptionId,
-        version,
-      };
+      return await tryJoin();
     } catch (error) {
       if (
         !(error instanceof Occupied) ||
@@ -99,6 +89,23 @@ async function joinOne(broker: Broker, target: ResolvedTopic, joining: Joining):
         throw error;
     }
   }
+}
+
+async function joinOne(broker: Broker, target: ResolvedTopic, joining: Joining): Promise<Attachment> {
+  const { topic, onlyPartition } = target;
+  const { id: subscriptionId, version } = await clearingTheWay(broker, topic, () =>
+    join(broker, target, joining),
+  );
+  const { id: topicId, ledgerBase, partitions } = topic;
+  return {
+    topicId,
+    topic: fullName(topic.name),
+    ledgerBase,
+    partitions,
+    onlyPartition,
+    subscriptionId,
+    version,
+  };
 }
 
 function joiningFor(
@@ -119,6 +126,20 @@ function joiningFor(
     start,
     member: { ...connection.member, onlyPartition: target.onlyPartition, otherCursors },
   };
+}
+
+/** Throws what `attachAll` would throw now, and joins nothing. */
+export async function checkAttachAll(
+  broker: Broker,
+  connection: Omit<Connection, 'attachments'>,
+  targets: readonly PlannedTopic[],
+  start: SeekTarget,
+): Promise<void> {
+  await mapAll(targets, (target) =>
+    clearingTheWay(broker, target.topic, () =>
+      checkJoin(broker, target, joiningFor(connection, target, targets, start)),
+    ),
+  );
 }
 
 /** Joins every topic, or none. */

@@ -13,7 +13,7 @@ import type { SeekTarget } from '../wire/extension.ts';
 import { fullName, quote } from '../wire/names.ts';
 import { cursorOf, cursorsOf, inboxKey, stateKey } from './cursor.ts';
 import { MAX_SUBSCRIPTIONS_PER_TOPIC } from './limits.ts';
-import { locate, withOrigins } from './origins.ts';
+import { checkStart, locate, withOrigins } from './origins.ts';
 import { deletePages } from './pages.ts';
 import { ringLater } from './ring.ts';
 import { covers } from './routing.ts';
@@ -88,13 +88,8 @@ export async function extend(
   const added = partitionsOf(topic, target.onlyPartition).filter(
     ({ number }) => !covers(subscription, number),
   );
+  checkStart(topic, added, start);
   const starts = await locate(broker, topic, added, start);
-  if (starts.size < added.length) {
-    throw new BrokerError(
-      'InvalidRequest',
-      'A message id is a place in one partition. Use that partition’s name, or a start time.',
-    );
-  }
   const partitions = [...subscription.partitions!, ...starts.keys()];
   return {
     ...subscription,

@@ -1,8 +1,9 @@
 import type { Broker } from '../broker.ts';
 import { policiesOf } from '../catalog/policies.ts';
-import { topicById } from '../catalog/topics.ts';
+import { topicById, type PlannedTopic } from '../catalog/topics.ts';
 import type { ResolvedTopic, Topic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
+import { partitionsOf } from '../log/partitions.ts';
 import { BrokerError, hasCode } from '../wire/errors.ts';
 import type { SeekTarget } from '../wire/extension.ts';
 import { MAX_PARTITIONS } from '../wire/limits.ts';
@@ -20,7 +21,8 @@ import {
   wakeCursors,
 } from './lifecycle.ts';
 import { MAX_CONSUMERS_PER_SUBSCRIPTION } from './limits.ts';
-import { changeSubscription, listSubscriptions, subscriptionNotFound } from './store.ts';
+import { checkStart } from './origins.ts';
+import { changeSubscription, findSubscription, listSubscriptions, subscriptionNotFound } from './store.ts';
 import type { Departure, DepartureReason, Member, Subscription, SubscriptionType } from './types.ts';
 
 /** Every cursor has seen a departure within a sweep or two. One that has not treats it as clean. */
@@ -125,32 +127,58 @@ function without(
   };
 }
 
-/** Admits or refuses a member, making the subscription if need be. The caller then wakes its cursors. */
-export async function join(broker: Broker, target: ResolvedTopic, request: Joining): Promise<Subscription> {
+async function checkMayCreate(
+  broker: Broker,
+  topic: Topic,
+  { name, durable, member }: Joining,
+): Promise<void> {
+  const automatic = durable && topic.name.persistent && member.sink === undefined;
+  if (automatic && !(await policiesOf(broker, topic, { fresh: true })).autoSubscriptionCreation)
+    throw subscriptionNotFound(topic, name, ', and its namespace does not create subscriptions on first use');
+}
+
+/** The subscription with the member in it, or the refusal. It writes nothing. */
+async function withMember(
+  broker: Broker,
+  target: ResolvedTopic,
+  current: Subscription | undefined,
+  request: Joining,
+): Promise<Subscription> {
   const { topic } = target;
   const { name, type, member } = request;
   const joining = { ...request, durable: request.durable && topic.name.persistent };
-  if (member.sink === undefined) refuseReservedName(name);
+  if (current === undefined || !coversAll(current, target)) await checkMayCreate(broker, topic, joining);
+  const nowMs = broker.clock.now();
+  let next = current ?? (await blankSubscription(broker, topic, name, joining.durable));
+  const replaced = next.members.find(({ id }) => id === member.replaces);
+  if (replaced !== undefined) next = without(next, replaced, 'closed', nowMs);
+  next = { ...next, members: next.members.filter(({ id }) => id !== member.id) };
+  checkFits(next, joining);
+  if (member.sink === undefined) await checkLimits(broker, topic, next, member);
+  next = await extend(broker, next, target, request.start);
+  return { ...next, type, members: [...next.members, member], activeAtMs: nowMs };
+}
+
+/** Throws what `join` would throw now, and writes nothing. */
+export async function checkJoin(broker: Broker, target: PlannedTopic, request: Joining): Promise<void> {
+  const { topic, onlyPartition } = target;
+  if (request.member.sink === undefined) refuseReservedName(request.name);
+  if (target.exists) {
+    await withMember(broker, target, await findSubscription(broker, topic, request.name), request);
+    return;
+  }
+  await checkMayCreate(broker, topic, request);
+  checkStart(topic, partitionsOf(topic, onlyPartition), request.start);
+}
+
+/** Admits or refuses a member, making the subscription if need be. The caller then wakes its cursors. */
+export async function join(broker: Broker, target: ResolvedTopic, request: Joining): Promise<Subscription> {
+  const { topic } = target;
+  if (request.member.sink === undefined) refuseReservedName(request.name);
   let extended = false;
-  const joined = (await changeSubscription(broker, topic.id, name, async (current) => {
+  const joined = (await changeSubscription(broker, topic.id, request.name, (current) => {
     extended = current === undefined || !coversAll(current, target);
-    const automatic = extended && joining.durable && member.sink === undefined;
-    if (automatic && !(await policiesOf(broker, topic, { fresh: true })).autoSubscriptionCreation) {
-      throw subscriptionNotFound(
-        topic,
-        name,
-        ', and its namespace does not create subscriptions on first use',
-      );
-    }
-    const nowMs = broker.clock.now();
-    let next = current ?? (await blankSubscription(broker, topic, name, joining.durable));
-    const replaced = next.members.find(({ id }) => id === member.replaces);
-    if (replaced !== undefined) next = without(next, replaced, 'closed', nowMs);
-    next = { ...next, members: next.members.filter(({ id }) => id !== member.id) };
-    checkFits(next, joining);
-    if (member.sink === undefined) await checkLimits(broker, topic, next, member);
-    next = await extend(broker, next, target, request.start);
-    return { ...next, type, members: [...next.members, member], activeAtMs: nowMs };
+    return withMember(broker, target, current, request);
   }))!;
   try {
     await bumpHeads(broker, target);

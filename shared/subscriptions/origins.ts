@@ -29,6 +29,27 @@ export function foreignId(topic: Topic, id: MessageId): BrokerError {
   );
 }
 
+function partitionOfId(topic: Topic, partitions: readonly Partition[], id: MessageId): Partition {
+  const partition =
+    id.partition < 0 && partitions.length === 1
+      ? partitions[0]
+      : partitions.find(({ number }) => number === id.partition);
+  if (partition === undefined || (id.topicId ?? topic.id) !== topic.id) throw foreignId(topic, id);
+  return partition;
+}
+
+/** Refuses a start that is not a place on each of the partitions. */
+export function checkStart(topic: Topic, partitions: readonly Partition[], start: SeekTarget): void {
+  if (start.kind !== 'id' || targetOfId(start.messageId, start.inclusive).kind !== 'id') return;
+  partitionOfId(topic, partitions, decodeMessageId(start.messageId));
+  if (partitions.length > 1) {
+    throw new BrokerError(
+      'InvalidRequest',
+      'A message id is a place in one partition. Use that partition’s name, or a start time.',
+    );
+  }
+}
+
 /** Where a target lies on each of the partitions. An id names one of them, and the others are left out. */
 export async function locate(
   broker: Broker,
@@ -39,11 +60,7 @@ export async function locate(
   const to = given.kind === 'id' ? targetOfId(given.messageId, given.inclusive) : given;
   if (to.kind === 'id') {
     const id = decodeMessageId(to.messageId);
-    const partition =
-      id.partition < 0 && partitions.length === 1
-        ? partitions[0]
-        : partitions.find(({ number }) => number === id.partition);
-    if (partition === undefined || (id.topicId ?? topic.id) !== topic.id) throw foreignId(topic, id);
+    const partition = partitionOfId(topic, partitions, id);
     const place = { slot: id.ledgerId - topic.ledgerBase, index: indexOf(id) };
     const head = await requireHead(broker, partition);
     return new Map([[partition.number, await positionAtId(broker, partition, head, place, to.inclusive)]]);

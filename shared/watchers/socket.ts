@@ -1,6 +1,6 @@
 import { authorize } from '../auth/authorize.ts';
 import type { Broker } from '../broker.ts';
-import { findTopic, resolveTopic } from '../catalog/topics.ts';
+import { createPlanned, findTopic, planTopic } from '../catalog/topics.ts';
 import type { ResolvedTopic } from '../catalog/types.ts';
 import { mapAll } from '../concurrency.ts';
 import { requireHead } from '../log/head.ts';
@@ -20,7 +20,7 @@ import { addWatcher, removeWatcher } from './audience.ts';
 import type { StartJob } from './jobs.ts';
 import { MAX_WATCHED_PARTITIONS } from './limits.ts';
 import { closeIfUnwatched, openSharedCursor } from './shared-cursor.ts';
-import { parseTokens } from './tokens.ts';
+import { parseTokens, type Place } from './tokens.ts';
 
 /** A browser's "now" can be this far ahead of ours. */
 const MAX_START_AHEAD_MS = 5 * 60_000;
@@ -30,17 +30,15 @@ export async function connectWatcher(broker: Broker, session: Session, name: Top
   if (!name.persistent)
     throw invalidParameter('a watcher follows a persistent topic; on a non-persistent one, use a reader');
   await authorize(broker, principal, 'read', name, { fresh: true });
-  const target = await resolveTopic(broker, name, {
+  const planned = await planTopic(broker, name, {
     create: await mayCreateForReader(broker, principal, name),
   });
+  const parameters = new Parameters(session.query);
+  // A refused handshake should leave no topic behind.
+  if (!planned.exists) readStart(broker, planned, parameters);
+  const target = await createPlanned(broker, planned);
   const { topic, onlyPartition } = target;
-  if (onlyPartition === undefined && topic.partitions > MAX_WATCHED_PARTITIONS) {
-    throw new BrokerError(
-      'LimitExceeded',
-      `A watcher follows at most ${MAX_WATCHED_PARTITIONS} partitions. Watch them by their own names.`,
-    );
-  }
-  const starts = await startsOf(broker, target, new Parameters(session.query));
+  const starts = await startsOf(broker, target, readStart(broker, target, parameters));
   await addWatcher(broker, topic.id, {
     connectionId,
     principal,
@@ -64,27 +62,42 @@ export async function connectWatcher(broker: Broker, session: Session, name: Top
   await refuseIfLate(broker, sinceMs, () => removeWatcher(broker, topic.id, connectionId));
 }
 
+/** Where the client asks to start: at its tokens, or else at a time, or else live. */
+interface Asked {
+  readonly tokens?: ReadonlyMap<number, Place>;
+  readonly timeMs?: number;
+}
+
+/** Throws every refusal that needs no read. */
+function readStart(broker: Broker, { topic, onlyPartition }: ResolvedTopic, parameters: Parameters): Asked {
+  if (onlyPartition === undefined && topic.partitions > MAX_WATCHED_PARTITIONS) {
+    throw new BrokerError(
+      'LimitExceeded',
+      `A watcher follows at most ${MAX_WATCHED_PARTITIONS} partitions. Watch them by their own names.`,
+    );
+  }
+  // An empty `resume` is a first connection, so that one URL serves for every attempt.
+  if (parameters.text('resume'))
+    return { tokens: parameters.parsed('resume', (text) => parseTokens(topic, text)) };
+  const timeMs = parameters.parsed('startTime', timeOf);
+  if ((timeMs ?? 0) > broker.clock.now() + MAX_START_AHEAD_MS)
+    throw invalidParameter('startTime is in the future; leave it out to start live');
+  return { timeMs };
+}
+
 async function startsOf(
   broker: Broker,
   { topic, onlyPartition }: ResolvedTopic,
-  parameters: Parameters,
+  { tokens, timeMs }: Asked,
 ): Promise<Map<number, Start>> {
   const partitions = partitionsOf(topic, onlyPartition);
-  // An empty `resume` is a first connection, so that one URL serves for every attempt.
-  const tokens = parameters.text('resume')
-    ? parameters.parsed('resume', (text) => parseTokens(topic, text))
-    : undefined;
-  if (tokens === undefined) {
-    const timeMs = parameters.parsed('startTime', timeOf);
-    if ((timeMs ?? 0) > broker.clock.now() + MAX_START_AHEAD_MS)
-      throw invalidParameter('startTime is in the future; leave it out to start live');
+  if (tokens === undefined)
     return locate(
       broker,
       topic,
       partitions,
       timeMs === undefined ? { kind: 'latest' } : { kind: 'time', timeMs },
     );
-  }
   // A partition with no token has been added since, so all of it is new to this client.
   const starts = await mapAll(partitions, async (partition) => {
     const place = tokens.get(partition.number) ?? { slot: 0, index: 0 };
