@@ -71,6 +71,20 @@ test('a consumer that has vanished does not drain the backlog into the dead-lett
   expect((await deadLetters(world)).length).toBeLessThanOrEqual(20 + 18);
 });
 
+test.each([
+  ['the gateway knows that it has gone', '', (socket) => socket.close(1006, { lost: true })],
+  ['its heartbeats stop', '&heartbeatSeconds=5', (socket) => socket.vanish()],
+])('a sole consumer dead-letters nothing by timeouts if %s', async (_, query, lose) => {
+  const { consume, publishMany, world, drain, stats } = await setUp();
+  const consumer = await consume(`ackTimeoutMillis=10000&maxRedeliverCount=1${query}`);
+  await publishMany(20);
+  expect(await drain(consumer)).toHaveLength(20);
+  lose(consumer);
+  await world.advance(120_000);
+  expect(await deadLetters(world)).toEqual([]);
+  expect(await stats()).toMatchObject({ msgBacklog: 20, consumers: [] });
+});
+
 test('an Exclusive consumer that sends its heartbeats keeps its place through an ack timeout', async () => {
   const { consume, publish, drain } = await setUp();
   const consumer = await consume('ackTimeoutMillis=1000&heartbeatSeconds=10');
