@@ -97,7 +97,8 @@ export async function gatherFigures(
     const head = await requireHead(broker, partition);
     const gatherCursor = async (subscription: Subscription): Promise<CursorFigures> => {
       checkpoint();
-      return { subscription, stats: await cursorStats(broker, topic, subscription, partition, head) };
+      const stats = await cursorStats(broker, topic, subscription, partition, head, { exact: true });
+      return { subscription, stats };
     };
     const here = subscriptions.filter((subscription) => isOnPartition(subscription, partition.number));
     const [storage, rateIn, cursors] = await all([

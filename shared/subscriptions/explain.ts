@@ -16,7 +16,7 @@ import { candidates } from './step/assign.ts';
 import { freeCredit } from './step/credit.ts';
 import type { Consumer, Draft } from './step/draft.ts';
 import { requireSubscription } from './store.ts';
-import { viewCursor, type View } from './view.ts';
+import { viewCursor, withoutDropped, type View } from './view.ts';
 
 /** Of each kind, on each partition. */
 const MAX_EXAMPLES = 5;
@@ -59,7 +59,7 @@ export async function explain(
 async function explainCursor(broker: Broker, topic: Topic, view: View, limited: boolean): Promise<string[]> {
   const { state, context, consumers } = view.draft;
   const { nowMs } = context;
-  const stats = await statsOf(broker, view);
+  const stats = await statsOf(broker, await withoutDropped(broker, view));
   if (stats.backlog === 0) return [];
   const lines = [
     `The backlog is ${count(stats.backlog, 'message')}, with ${stats.unacked} sent and not yet acknowledged.`,

@@ -4,10 +4,12 @@ import { assertReadable, FORMAT_VERSION, keyOf, queryAll, sortable } from '../ta
 import { cursorId, type Cursor } from './cursor.ts';
 import { packRows, unpackRows } from './packing.ts';
 import type { CursorState, Row } from './state.ts';
-import { pageKey, rowsOfPage, type LoadedPages } from './step/parking.ts';
+import { isCounted, pageKey, rowsOfPage, type LoadedPages } from './step/parking.ts';
 
 /** With up to 1,024 rows in each, this bounds how far one round can take the state past its limit. */
 const MAX_PAGES_PER_LOAD = 2;
+/** Stats read the pages of this many delayed messages at most, which is a few megabytes at worst. */
+const MAX_RECOUNTED_MESSAGES = 100_000;
 
 function pagesKey(cursor: Cursor): string {
   return `park#${cursorId(cursor)}`;
@@ -60,11 +62,25 @@ export async function readDuePages(
   return { pages };
 }
 
-/** Every parked row that still counts, for an operator's look at a backlog. */
-export async function readParkedRows(broker: Broker, cursor: Cursor, state: CursorState): Promise<Row[]> {
+/** The rows that `parked.count` stands for. */
+async function readCountedRows(broker: Broker, cursor: Cursor, state: CursorState): Promise<Row[]> {
   if (state.parked.count === 0) return [];
   const items = await queryAll(broker.table, { pk: pagesKey(cursor), after: liveAfter(state) });
-  return items.flatMap((item) => pageOf(item).rows).filter((row) => row.index >= (state.floor?.index ?? 0));
+  return items.filter(({ sk }) => isCounted(state.parked, sk)).flatMap((item) => pageOf(item).rows);
+}
+
+/** Every parked row that is still to be delivered, for an operator's look at a backlog. */
+export async function readParkedRows(broker: Broker, cursor: Cursor, state: CursorState): Promise<Row[]> {
+  return (await readCountedRows(broker, cursor, state)).filter(
+    (row) => row.index >= (state.floor?.index ?? 0),
+  );
+}
+
+/** The parked rows that have been given up, and that the state counts until their pages load. */
+export async function readDroppedRows(broker: Broker, cursor: Cursor, state: CursorState): Promise<Row[]> {
+  const { floor, parked } = state;
+  if (floor === undefined || parked.count > MAX_RECOUNTED_MESSAGES) return [];
+  return (await readCountedRows(broker, cursor, state)).filter((row) => row.index < floor.index);
 }
 
 export async function deletePages(broker: Broker, cursor: Cursor, throughKey?: string): Promise<void> {

@@ -11,18 +11,20 @@ import { freeCredit, SAMPLE_MS } from './step/credit.ts';
 import { lowestParked } from './step/parking.ts';
 import { isAtBound } from './step/step.ts';
 import type { CursorStats, Subscription, Traffic } from './types.ts';
-import { viewCursor, type View } from './view.ts';
+import { viewCursor, withoutDropped, type View } from './view.ts';
 import { isOwnSubscription } from './own-names.ts';
 
 /** How far past the read position to look for a message that is due. */
 const MAX_SCANNED_MESSAGES = 20_000;
 
+/** Unless `exact`, the backlog includes parked messages that have been skipped and are not yet due. */
 export async function cursorStats(
   broker: Broker,
   topic: Topic,
   subscription: Subscription,
   partition: Partition,
   head: Head,
+  { exact = false }: { readonly exact?: boolean } = {},
 ): Promise<CursorStats> {
   // On a partition that it does not cover, a subscription has nothing to read.
   const tail = {
@@ -31,7 +33,8 @@ export async function cursorStats(
   };
   const counted = topic.name.persistent && covers(subscription, partition.number);
   const seen = counted ? subscription : { ...subscription, origins: { [partition.number]: tail } };
-  return statsOf(broker, await viewCursor(broker, topic, seen, partition.number, head));
+  const view = await viewCursor(broker, topic, seen, partition.number, head);
+  return statsOf(broker, exact ? await withoutDropped(broker, view) : view);
 }
 
 export function backlogOf({ draft: { state }, head, read }: View): { backlog: number; backlogBytes: number } {

@@ -5,6 +5,7 @@ import type { Head, Position } from '../log/types.ts';
 import { decodeCommand } from './commands.ts';
 import { cursorOf, readState, type Cursor } from './cursor.ts';
 import { readInbox } from './inbox.ts';
+import { readDroppedRows } from './pages.ts';
 import { initialState } from './state.ts';
 import type { Draft } from './step/draft.ts';
 import { fold } from './step/step.ts';
@@ -65,4 +66,17 @@ export async function viewCursor(
     read: draft.state.read.slot < head.start.slot ? head.start : draft.state.read,
     posting,
   };
+}
+
+/** Leaves out the parked messages that have been skipped. That reads their pages, so it is for an operator's look. */
+export async function withoutDropped(broker: Broker, view: View): Promise<View> {
+  const { draft } = view;
+  const { state } = draft;
+  const dropped = await readDroppedRows(broker, view.cursor, state);
+  const parked = {
+    ...state.parked,
+    count: Math.max(0, state.parked.count - dropped.length),
+    bytes: Math.max(0, state.parked.bytes - dropped.reduce((sum, row) => sum + row.bytes, 0)),
+  };
+  return { ...view, draft: { ...draft, state: { ...state, parked } } };
 }

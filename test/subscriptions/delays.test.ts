@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { ack, setUp, text, texts, TOPIC } from './support.ts';
+import { ack, numbered, setUp, text, texts, TOPIC } from './support.ts';
 
 const YEAR_MS = 365 * 24 * 3_600_000;
 const stateBytes = (world) => Math.max(...world.table.items('state#').map((item) => item.body.length));
@@ -83,6 +83,48 @@ test('clearing a backlog clears its parked messages', async () => {
   expect((await stats()).msgBacklog).toBe(0);
   expect(await drain(consumer, 120_000)).toEqual([]);
   expect(world.table.items('park#')).toEqual([]);
+});
+
+test('skipped parked messages leave the backlog at once, and only the rest arrive', async () => {
+  const { consume, publishMany, world, admin, stats, explain } = await setUp();
+  const consumer = await consume();
+  const seen: string[] = [];
+  consumer.onFrame = (frame) => {
+    seen.push(text(frame));
+    ack(consumer, frame);
+  };
+  // Even numbers are due after one minute, and odd ones after two.
+  await publishMany(500, (at) => ({ deliverAfterMs: 60_000 * (1 + (at % 2)) }));
+  await world.advance(1000);
+  const before = await stats();
+  await admin('POST', `${TOPIC}/subscription/s/skip/300`);
+  const after = await stats();
+  expect(after).toMatchObject({ msgBacklog: 200, msgDelayed: 200 });
+  expect(after.backlogSize / before.backlogSize).toBeCloseTo(0.4, 1);
+  expect(await explain()).toContain('The backlog is 200 messages');
+  await world.advance(70_000);
+  expect(await stats()).toMatchObject({ msgBacklog: 100, msgDelayed: 100 });
+  await world.advance(60_000);
+  expect((await stats()).msgBacklog).toBe(0);
+  expect(seen.sort()).toEqual(numbered(500).slice(300));
+});
+
+test('a page whose write is in doubt is not taken off the backlog twice by a skip', async () => {
+  const { consume, publishMany, world, admin, stats } = await setUp();
+  await consume();
+  await publishMany(200, () => ({ deliverAfterMs: 60_000 }));
+  await world.advance(1000);
+  world.intercept((call) =>
+    call.name === 'table.put' && call.target.startsWith('park#')
+      ? { kind: 'fail', landsAfterMs: 0 }
+      : undefined,
+  );
+  await publishMany(200, () => ({ deliverAfterMs: 30_000 }));
+  await world.advance(200);
+  await admin('POST', `${TOPIC}/subscription/s/skip/50`);
+  expect((await stats()).msgBacklog).toBe(350);
+  await admin('POST', `${TOPIC}/subscription/s/skip/100`);
+  expect((await stats()).msgBacklog).toBe(250);
 });
 
 test('a TTL runs from the due time, and applies however late the clean-up is', async () => {

@@ -22,6 +22,12 @@ export function pageKey(generation: number, dueMs: number, page: number): string
   return `${sortable(generation)}#${sortable(dueMs)}#${sortable(page)}`;
 }
 
+/** Whether `parked.count` includes a page that has not been loaded. One that is still being written is in the rows. */
+export function isCounted({ generation, nextPage, writing }: Parked, key: string): boolean {
+  const [ofGeneration, , page] = key.split('#').map(Number);
+  return ofGeneration === generation && page! < nextPage && !writing.some((other) => other.page === page);
+}
+
 /**
  * Picks rows for pages. They stay in the state until their page is known to be written, so a page is
  * never the work of an attempt that failed to commit.
