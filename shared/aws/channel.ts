@@ -81,7 +81,7 @@ export class Channel {
   readonly #sample: object;
   #route: Route | undefined;
 
-  /** The client builds `sample` once to show where requests go, and sends no command from then on. */
+  /** The client builds `sample` once to show where requests go. It sends no command, so its retries are unused. */
   constructor(client: SdkClient, sample: object) {
     this.#client = client;
     this.#sample = sample;

@@ -4,10 +4,12 @@ import type { Clock, Metrics } from '../ports.ts';
 import { BrokerError } from '../wire/errors.ts';
 
 const THROTTLING_ERRORS = new Set([
+  'LimitExceededException',
   'ProvisionedThroughputExceededException',
   'RequestLimitExceeded',
   'RequestThrottled',
   'SlowDown',
+  'Throttling',
   'ThrottlingException',
 ]);
 const NETWORK_ERRORS = /^(?:ECONN\w+|EPIPE|ETIMEDOUT|E(?:HOST|NET)UNREACH|ENOTFOUND|EAI_AGAIN)$/;
@@ -30,7 +32,9 @@ export function faultOf(error: unknown): 'throttling' | 'outage' | undefined {
   const status = statusOf(error) ?? 0;
   if (THROTTLING_ERRORS.has(error.name) || status === 429) return 'throttling';
   const { code = '' } = error as NodeJS.ErrnoException;
-  return status >= 500 || error.name === 'TimeoutError' || NETWORK_ERRORS.test(code) ? 'outage' : undefined;
+  // A signature expires when the process is paused between signing and sending.
+  const late = status === 408 || error.name === 'TimeoutError' || error.message.includes('Signature expired');
+  return status >= 500 || late || NETWORK_ERRORS.test(code) ? 'outage' : undefined;
 }
 
 function sharedController(): AbortController {
@@ -66,9 +70,10 @@ export class Deadline implements Clock {
     const late = (): BrokerError =>
       new BrokerError('Timeout', `The broker ran out of time waiting for ${service}. Try again.`);
     const leftMs = this.atMs - Date.now();
-    if (leftMs <= 0) return Promise.reject(late());
+    const controller = (this.#controller ??= sharedController());
+    // A timer can fire a millisecond early, and a call that began after it would never be aborted.
+    if (leftMs <= 0 || controller.signal.aborted) return Promise.reject(late());
     return new Promise<T>((resolve, reject) => {
-      const controller = (this.#controller ??= sharedController());
       const sending = send({ abortSignal: controller.signal });
       const timer = setTimeout(() => {
         reject(late());

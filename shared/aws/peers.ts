@@ -50,6 +50,7 @@ async function send(
     throw new BrokerError('Unavailable', `The broker cannot reach ${origin} (${code}).`);
   } finally {
     clearTimeout(timer);
+    abortSignal.removeEventListener('abort', abort);
   }
 }
 
