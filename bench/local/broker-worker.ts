@@ -5,11 +5,16 @@ import { type LocalBroker, startLocalBroker } from '../../infra/local/broker.ts'
 import { brokerHandlers } from '../../infra/local/handlers.ts';
 import { startProxy } from '../../proxy/server.ts';
 import { clientConfig } from '../../shared/aws/clients.ts';
+import { awsRuntime } from '../../shared/aws/runtime.ts';
+import type { Runtime } from '../../shared/broker.ts';
 import { ENV } from '../../shared/settings.ts';
 import { serveTasks, timeEach } from './serve-tasks.ts';
 
 let broker: LocalBroker;
 let table: DynamoDBClient | undefined;
+let ports: Runtime | undefined;
+
+const PORT_DEADLINE_MS = 60_000;
 
 // Sampled, because the system's own figure starts at the parent's peak.
 const RSS_SAMPLE_MS = 20;
@@ -38,7 +43,7 @@ const tasks = {
 
   stop: () => broker.close(),
 
-  /** The least that an append can be: add to a counter, then put an item. Same client settings, same table. */
+  /** Adds to a counter, then puts an item, with the SDK's commands. Same client settings, same table. */
   bareWrites(count: number, payloadBytes: number): Promise<number[]> {
     const { env, requestHandlers } = broker.runtime;
     const client = (table ??= new DynamoDBClient(clientConfig(env, 'table', requestHandlers?.table)));
@@ -55,6 +60,16 @@ const tasks = {
       );
       const Item = { pk: { S: 'bare' }, sk: { S: randomUUID() }, body: { B: randomBytes(payloadBytes) } };
       await client.send(new PutItemCommand({ TableName, Item }));
+    });
+  },
+
+  /** The same two writes through the broker's own table port: the least that its append can be. */
+  portWrites(count: number, payloadBytes: number): Promise<number[]> {
+    ports ??= awsRuntime(broker.runtime);
+    const port = ports.open({ requestId: 'bench', remainingMs: PORT_DEADLINE_MS }).table;
+    return timeEach(count, async () => {
+      await port.update({ pk: 'bare', sk: 'counter' }, { add: { n: 1 } });
+      await port.put({ pk: 'bare', sk: randomUUID(), body: randomBytes(payloadBytes) });
     });
   },
 

@@ -1,4 +1,5 @@
 /** The same load on two brokers, of which one holds ten times as much. They take turns. */
+import { cp } from 'node:fs/promises';
 import { type Figure, type Findings, median } from '../figures.ts';
 import { PAYLOAD_BYTES } from '../model/world.ts';
 import type { ClientTasks } from './client-worker.ts';
@@ -28,12 +29,13 @@ interface Side extends Cost {
   readonly starts: readonly Cost[];
 }
 
-/** Starts a new broker on each folder, and loads them in turn. */
-async function load(client: Worker<ClientTasks>, dataDirs: readonly string[]): Promise<Cost[]> {
+/** Starts a new broker on a copy of each folder, and loads them in turn. */
+async function load(client: Worker<ClientTasks>, filled: readonly string[]): Promise<Cost[]> {
   await using rig = new Rig();
   const sides = [];
-  for (const dataDir of dataDirs) {
-    const broker = await rig.broker();
+  for (const folder of filled) {
+    const [broker, dataDir] = [await rig.broker(), await rig.folder()];
+    await cp(folder, dataDir, { recursive: true });
     sides.push({ broker, url: (await broker('start', { dataDir })).url, rates: [] as number[] });
   }
   for (let round = 0; round < WARM_UP_ROUNDS + ROUNDS; round++) {
