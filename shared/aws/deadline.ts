@@ -1,12 +1,15 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import type { Clock, Metrics } from '../ports.ts';
 import { BrokerError } from '../wire/errors.ts';
 
 const THROTTLING_ERRORS = new Set([
+  'LimitExceededException',
   'ProvisionedThroughputExceededException',
   'RequestLimitExceeded',
   'RequestThrottled',
   'SlowDown',
+  'Throttling',
   'ThrottlingException',
 ]);
 const NETWORK_ERRORS = /^(?:ECONN\w+|EPIPE|ETIMEDOUT|E(?:HOST|NET)UNREACH|ENOTFOUND|EAI_AGAIN)$/;
@@ -23,10 +26,29 @@ export function isNamed(error: unknown, name: string): boolean {
   return error instanceof Error && error.name === name;
 }
 
+/** What another attempt may get past. Any other error is a bug, a wrong setting or the service's answer. */
+export function faultOf(error: unknown): 'throttling' | 'outage' | undefined {
+  if (!(error instanceof Error) || error instanceof BrokerError) return undefined;
+  const status = statusOf(error) ?? 0;
+  if (THROTTLING_ERRORS.has(error.name) || status === 429) return 'throttling';
+  const { code = '' } = error as NodeJS.ErrnoException;
+  // A signature expires when the process is paused between signing and sending.
+  const late = status === 408 || error.name === 'TimeoutError' || error.message.includes('Signature expired');
+  return status >= 500 || late || NETWORK_ERRORS.test(code) ? 'outage' : undefined;
+}
+
+function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
+
 /** One invocation's clock, and the end of everything that it starts. */
 export class Deadline implements Clock {
   readonly atMs: number;
   readonly #metrics: Metrics;
+  // Every call ends at the same time, and a signal is slow to make, so they share one.
+  #controller: AbortController | undefined;
 
   constructor(atMs: number, metrics: Metrics) {
     this.atMs = atMs;
@@ -48,9 +70,10 @@ export class Deadline implements Clock {
     const late = (): BrokerError =>
       new BrokerError('Timeout', `The broker ran out of time waiting for ${service}. Try again.`);
     const leftMs = this.atMs - Date.now();
-    if (leftMs <= 0) return Promise.reject(late());
+    const controller = (this.#controller ??= sharedController());
+    // A timer can fire a millisecond early, and a call that began after it would never be aborted.
+    if (leftMs <= 0 || controller.signal.aborted) return Promise.reject(late());
     return new Promise<T>((resolve, reject) => {
-      const controller = new AbortController();
       const sending = send({ abortSignal: controller.signal });
       const timer = setTimeout(() => {
         reject(late());
@@ -65,7 +88,8 @@ export class Deadline implements Clock {
         },
         (error: unknown) => {
           clearTimeout(timer);
-          reject(this.#translate(service, error));
+          // Another call's timer may have been the first.
+          reject(controller.signal.aborted ? late() : this.#translate(service, error));
         },
       );
     });
@@ -78,13 +102,10 @@ export class Deadline implements Clock {
     });
   }
 
-  /** Anything but throttling or an outage is a bug or a wrong setting, and stays as it is. */
   #translate(service: string, error: unknown): unknown {
-    if (!(error instanceof Error) || error instanceof BrokerError) return error;
-    const status = statusOf(error) ?? 0;
-    if (THROTTLING_ERRORS.has(error.name) || status === 429) return this.throttled(service, error);
-    const { code = '' } = error as NodeJS.ErrnoException;
-    if (status < 500 && error.name !== 'TimeoutError' && !NETWORK_ERRORS.test(code)) return error;
+    const fault = faultOf(error);
+    if (fault === undefined) return error;
+    if (fault === 'throttling') return this.throttled(service, error);
     return new BrokerError('Unavailable', `The broker cannot reach ${service}. Try again.`, { cause: error });
   }
 }

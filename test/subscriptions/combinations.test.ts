@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { decodeMessageId, encodeMessageId } from '../../shared/wire/message-id.ts';
 import { ack, nack, numbered, setUp, texts, TOPIC } from './support.ts';
 
 const NAMESPACE = 'persistent/public/default';
@@ -70,6 +71,20 @@ test('a consumer that has vanished does not drain the backlog into the dead-lett
   expect((await deadLetters(world)).length).toBeLessThanOrEqual(20 + 18);
 });
 
+test.each([
+  ['the gateway knows that it has gone', '', (socket) => socket.close(1006, { lost: true })],
+  ['its heartbeats stop', '&heartbeatSeconds=5', (socket) => socket.vanish()],
+])('a sole consumer dead-letters nothing by timeouts if %s', async (_, query, lose) => {
+  const { consume, publishMany, world, drain, stats } = await setUp();
+  const consumer = await consume(`ackTimeoutMillis=10000&maxRedeliverCount=1${query}`);
+  await publishMany(20);
+  expect(await drain(consumer)).toHaveLength(20);
+  lose(consumer);
+  await world.advance(120_000);
+  expect(await deadLetters(world)).toEqual([]);
+  expect(await stats()).toMatchObject({ msgBacklog: 20, consumers: [] });
+});
+
 test('an Exclusive consumer that sends its heartbeats keeps its place through an ack timeout', async () => {
   const { consume, publish, drain } = await setUp();
   const consumer = await consume('ackTimeoutMillis=1000&heartbeatSeconds=10');
@@ -132,6 +147,45 @@ test.each(['p-a', 'p-b'])(
     expect((await admin('GET', `${NAMESPACE}/${topic}/stats`)).subscriptions.s.msgBacklog).toBe(0);
   },
 );
+
+test("a pattern consumer's ack counts though the record of its topics was never written", async () => {
+  const { world, admin, drain } = await setUp();
+  const consumer = await byPattern(world);
+  await world.advance(500);
+  world.once((call) => call.name === 'table.update' && call.target.startsWith('conn#'), { kind: 'crash' });
+  await admin('PUT', `${NAMESPACE}/p-a`);
+  await world.advance(500);
+  await publishTo(world, 'p-a', 'm');
+  const frame = await consumer.next();
+  expect(world.table.items('conn#')).toMatchObject([{ revision: 0 }]);
+  ack(consumer, frame);
+  expect(await drain(consumer)).toEqual([]);
+  expect((await admin('GET', `${NAMESPACE}/p-a/stats`)).subscriptions.s.msgBacklog).toBe(0);
+});
+
+test("a pattern consumer's wrong ids are refused without listing the namespace", async () => {
+  const { world, admin, publish } = await setUp();
+  await admin('PUT', `${NAMESPACE}/p-a`);
+  const [consumer, other] = [await byPattern(world), await world.connect('/ws/v3/consumer/s?topics=t')];
+  await publishTo(world, 'p-a', 'own');
+  await publish('foreign');
+  const own = decodeMessageId((await consumer.next()).messageId);
+  const foreign = decodeMessageId((await other.next()).messageId);
+  await world.advance(2000);
+  world.usage.reset();
+  const wrong = [
+    foreign,
+    { ...own, topicId: 'none' },
+    { ...own, topicId: undefined },
+    { ...own, ledgerId: 1 },
+  ];
+  for (const id of wrong) {
+    expect(await consumer.request({ messageId: encodeMessageId(id) })).toMatchObject({
+      errorMsg: expect.stringContaining('was not delivered'),
+    });
+  }
+  expect(world.usage.count('table.query')).toBe(0);
+});
 
 test('a dead letter whose topic has been terminated does not block the redrive of the rest', async () => {
   const { world, admin, consume, drain } = await setUp();
