@@ -13,7 +13,7 @@ import {
   type Attachment,
   type Connection,
 } from '../subscriptions/connections.ts';
-import { cursorOf, cursorsOf, type Cursor } from '../subscriptions/cursor.ts';
+import { cursorOf, cursorsOf, readState, type Cursor, type CursorName } from '../subscriptions/cursor.ts';
 import { deleteSubscription } from '../subscriptions/manage.ts';
 import { actionOf } from '../subscriptions/member-action.ts';
 import { seek, type Sought } from '../subscriptions/moves.ts';
@@ -75,6 +75,11 @@ export class Consumer {
     const topic = await topicById(this.broker, topicId);
     const subscription = topic && (await findSubscription(this.broker, topic, this.connection.subscription));
     return subscription?.members.some(({ id }) => id === this.id) ?? false;
+  }
+
+  /** The same for a cursor's name. A seat is committed before anything is posted to it. */
+  async isSeatedAt(cursor: CursorName): Promise<boolean> {
+    return (await readState(this.broker, cursor))?.state.seats.some(({ id }) => id === this.id) ?? false;
   }
 
   /**

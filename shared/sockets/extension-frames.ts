@@ -163,10 +163,12 @@ async function ringFor(
   { cursor }: CursorRef,
   commands: readonly Command[],
 ): Promise<{ cursor: Cursor; commands: readonly Command[] }[]> {
-  const [, subscriptionId, partition] = /^(\w+)#(\d{1,4})$/.exec(cursor) ?? [];
+  const [, subscriptionId, partition] = /^(\w{1,64})#(\d{1,4})$/.exec(cursor) ?? [];
   const found = await consumer.cursorAt(
     (attachment) => attachment.subscriptionId === subscriptionId,
     Number(partition),
+    async () =>
+      subscriptionId !== undefined && consumer.isSeatedAt({ subscriptionId, partition: Number(partition) }),
   );
   if (found !== undefined) return commands.length === 0 ? [] : [{ cursor: found.cursor, commands }];
   if (subscriptionId !== undefined && !consumer.connection.durable) return [];

@@ -18,6 +18,9 @@ export interface Cursor {
   readonly partition: number;
 }
 
+/** Enough to find a cursor's items. */
+export type CursorName = Pick<Cursor, 'subscriptionId' | 'partition'>;
+
 export interface Stored {
   readonly version: number;
   readonly state: CursorState;
@@ -46,7 +49,7 @@ export function partitionOf(cursor: Cursor): Partition {
 }
 
 /** Also its name in the extension's frames. */
-export function cursorId(cursor: Pick<Cursor, 'subscriptionId' | 'partition'>): string {
+export function cursorId(cursor: CursorName): string {
   return `${cursor.subscriptionId}#${cursor.partition}`;
 }
 
@@ -54,7 +57,7 @@ export function inboxKey(cursor: Cursor): Key {
   return { pk: `inbox#${cursorId(cursor)}`, sk: '-' };
 }
 
-export function stateKey(cursor: Cursor): Key {
+export function stateKey(cursor: CursorName): Key {
   return { pk: `state#${cursorId(cursor)}`, sk: '-' };
 }
 
@@ -71,7 +74,7 @@ export function cachedState(broker: Broker, cursor: Cursor): Stored | undefined 
   return broker.caches.of(STATES).get(cursorId(cursor));
 }
 
-export async function readState(broker: Broker, cursor: Cursor): Promise<Stored | undefined> {
+export async function readState(broker: Broker, cursor: CursorName): Promise<Stored | undefined> {
   const item = await broker.table.get(stateKey(cursor));
   if (item === undefined) return undefined;
   assertReadable(item);

@@ -213,3 +213,23 @@ test("explain says when a key is in no consumer's hash range", async () => {
   await drain(consumer);
   expect(await explain()).toMatch(/hash range|keyHashRanges/);
 });
+
+test('on a pattern, an extension ack lists the namespace only for a topic joined and not recorded', async () => {
+  const { world, admin } = await setUp();
+  const consumer = await byPattern(world, 'extension=1');
+  await world.advance(500);
+  world.once((call) => call.name === 'table.update' && call.target.startsWith('conn#'), { kind: 'crash' });
+  await admin('PUT', `${NAMESPACE}/p-a`);
+  await world.advance(500);
+  await publishTo(world, 'p-a', 'm');
+  const { cursor, epoch } = await consumer.next();
+  const ackOn = (name) =>
+    consumer.request({ type: 'ack', context: 'c', acks: [{ cursor: name, epoch, ranges: [[0, 0]] }] });
+  await world.advance(500);
+  world.usage.reset();
+  for (const name of ['none#0', 'nonsense']) expect(await ackOn(name)).toMatchObject({ code: 'NotFound' });
+  expect(world.usage.count('table.query')).toBe(0);
+  expect(world.table.items('conn#')).toMatchObject([{ revision: 0 }]);
+  expect(await ackOn(cursor)).toMatchObject({ type: 'done' });
+  expect((await admin('GET', `${NAMESPACE}/p-a/stats`)).subscriptions.s.msgBacklog).toBe(0);
+});
