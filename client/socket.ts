@@ -1,6 +1,8 @@
+import { fromBase64 } from '../shared/wire/base64.ts';
 import type {
   ConsumerReply,
   ConsumerRequest,
+  PartFrame,
   ProducerReply,
   ProducerRequest,
 } from '../shared/wire/extension.ts';
@@ -33,6 +35,8 @@ export class Socket {
   readonly #opened = deferred();
   readonly #gone = deferred();
   readonly #requests = new Map<string, Deferred<Reply>>();
+  /** What has come of each long reply, by context and then by number. */
+  readonly #parts = new Map<string, Map<number, string>>();
   #wire?: Wire;
   #error?: GemingaError;
   #nextContext = 1;
@@ -74,6 +78,7 @@ export class Socket {
     } finally {
       clearTimeout(timer);
       this.#requests.delete(context);
+      this.#parts.delete(context);
     }
   }
 
@@ -122,20 +127,22 @@ export class Socket {
     clearTimeout(this.#silence);
     this.#silence = undefined;
     try {
-      this.#route(JSON.parse(text) as Reply);
+      this.#route(JSON.parse(text) as Reply | PartFrame);
     } catch (cause) {
       const message = `The broker sent a frame that cannot be read: ${asGemingaError(cause).message}`;
       this.drop(new GemingaError('Internal', message, { cause }));
     }
   }
 
-  #route(frame: Reply): void {
+  #route(frame: Reply | PartFrame): void {
     if (frame.type === undefined) {
       // The gateway speaks for a function that failed or was throttled, and does not say for which frame.
       const { message } = frame as { message?: string };
       if (message === undefined) {
         this.drop(new GemingaError('NotSupported', "This server does not speak Geminga's batch extension."));
       } else this.#rejectAll(new GemingaError('Unavailable', `The gateway reported: ${message}.`));
+    } else if (frame.type === 'part') {
+      this.#join(frame);
     } else if (frame.type === 'closing') {
       this.drop(fromBody(frame));
     } else if ('context' in frame && frame.context !== undefined) {
@@ -147,6 +154,15 @@ export class Socket {
     } else if (frame.type !== 'heartbeat') {
       this.#options.onFrame(frame);
     }
+  }
+
+  #join({ context, part, parts, data }: PartFrame): void {
+    if (!this.#requests.has(context)) return;
+    const known = (this.#parts.get(context) ?? new Map<number, string>()).set(part, data);
+    this.#parts.set(context, known);
+    if (known.size < parts) return;
+    const whole = Array.from({ length: parts }, (_, at) => known.get(at)).join('');
+    this.#route(JSON.parse(new TextDecoder().decode(fromBase64(whole))) as Reply);
   }
 
   #rejectAll(error: GemingaError): void {

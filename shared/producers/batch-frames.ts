@@ -46,7 +46,7 @@ export interface Source {
   access(partition: number | undefined): Promise<number | undefined>;
 }
 
-// With 1,000 exceptions of the shortest kind beside these, a receipt still fits one post.
+// With 1,000 exceptions of the shortest kind beside these, a receipt stays within a few frames.
 const MAX_EXPLANATION_BYTES = MAX_FRAME_BYTES / 4;
 
 export function readRequest(json: unknown): Request {

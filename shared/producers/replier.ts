@@ -1,5 +1,5 @@
 import { remainingMs, type Broker } from '../broker.ts';
-import { reply } from '../sockets/reply.ts';
+import { reply, replyInParts } from '../sockets/reply.ts';
 import type { Session } from '../sockets/session.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { plainFailure } from './plain-frames.ts';
@@ -25,7 +25,7 @@ export class Replier {
   async send(frame: object): Promise<void> {
     if (this.#replied) return;
     this.#replied = true;
-    await reply(this.#broker, this.#session.connectionId, frame);
+    await (this.extension ? replyInParts : reply)(this.#broker, this.#session.connectionId, frame);
   }
 
   fail(error: BrokerError): Promise<void> {

@@ -13,7 +13,7 @@ import { MAX_CONTEXT_BYTES, MAX_DELAY_MS, MAX_PARTITIONS } from '../wire/limits.
 import { quote } from '../wire/names.ts';
 import type { Consumer } from './consumer.ts';
 import { COUNT, readFrame } from './frame-input.ts';
-import { reply } from './reply.ts';
+import { replyInParts } from './reply.ts';
 
 /** With a quarter of the limit in UTF-16 units, a context fits however it is encoded. */
 export const CONTEXT = v.pipe(v.string(), v.maxLength(MAX_CONTEXT_BYTES / 4));
@@ -63,8 +63,8 @@ export async function handleExtensionFrame(
 ): Promise<void> {
   const { broker, id, connection } = consumer;
   const request = readFrame(REQUEST, frame);
-  const answer = async (body: ConsumerReply): Promise<void> => {
-    await reply(broker, id, body);
+  const answer = async (body: ConsumerReply & { readonly context?: string }): Promise<void> => {
+    await replyInParts(broker, id, body);
   };
   const confirm = async (stored: boolean): Promise<void> => {
     if (!('context' in request) || request.context === undefined) return;

@@ -1,7 +1,9 @@
 import { remainingMs, type Broker } from '../broker.ts';
+import { mapAll } from '../concurrency.ts';
 import { reportFailure } from '../failures.ts';
 import type { BrokerError } from '../wire/errors.ts';
-import type { ClosingFrame } from '../wire/extension.ts';
+import type { ClosingFrame, PartFrame } from '../wire/extension.ts';
+import { MAX_FRAME_BYTES } from '../wire/limits.ts';
 
 const FIRST_PAUSE_MS = 5;
 const MAX_PAUSE_MS = 500;
@@ -11,6 +13,27 @@ const MAX_ATTEMPTS = 14;
 /** Posts a reply, and tries again while the gateway throttles. False if it could not be sent. Never throws. */
 export function reply(broker: Broker, connectionId: string, frame: object): Promise<boolean> {
   return post(broker, connectionId, JSON.stringify(frame));
+}
+
+/** The same on an extension socket, where a list of cursors or of refused messages can outgrow a frame. */
+export async function replyInParts(
+  broker: Broker,
+  connectionId: string,
+  frame: { readonly context?: string },
+): Promise<boolean> {
+  const text = JSON.stringify(frame);
+  const { context } = frame;
+  if (context === undefined || Buffer.byteLength(text) <= MAX_FRAME_BYTES)
+    return post(broker, connectionId, text);
+  const data = Buffer.from(text).toString('base64');
+  const widest: PartFrame = { type: 'part', context, part: data.length, parts: data.length, data: '' };
+  const room = MAX_FRAME_BYTES - Buffer.byteLength(JSON.stringify(widest));
+  const size = room - (room % 4);
+  const parts = Math.ceil(data.length / size);
+  const sent = await mapAll(Array.from({ length: parts }).keys(), (part) =>
+    reply(broker, connectionId, { ...widest, part, parts, data: data.slice(part * size, (part + 1) * size) }),
+  );
+  return sent.every(Boolean);
 }
 
 export async function post(broker: Broker, connectionId: string, text: string): Promise<boolean> {

@@ -25,6 +25,17 @@ export interface ErrorFrame extends ErrorBody {
   readonly context?: string;
 }
 
+/** A reply too long for a frame comes as these, in any order. Joined, their bytes are its JSON in UTF-8. */
+export interface PartFrame {
+  readonly type: 'part';
+  readonly context: string;
+  /** From 0. */
+  readonly part: number;
+  readonly parts: number;
+  /** Base64. Only the last part has padding, so the texts can be joined before they are decoded. */
+  readonly data: string;
+}
+
 /** Says why the broker is about to close the socket, which a close code cannot. */
 export interface ClosingFrame extends ErrorBody {
   readonly type: 'closing';

@@ -1,7 +1,12 @@
 import { deflateRawSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { toBase64 } from '../../shared/wire/base64.ts';
-import { MAX_BATCH_BYTES, MAX_CONTEXT_BYTES, MAX_PAYLOAD_BYTES } from '../../shared/wire/limits.ts';
+import {
+  MAX_BATCH_BYTES,
+  MAX_CONTEXT_BYTES,
+  MAX_FRAME_BYTES,
+  MAX_PAYLOAD_BYTES,
+} from '../../shared/wire/limits.ts';
 import { encodeMessages } from '../../shared/wire/records.ts';
 import { b64, bytes, NAMESPACE, path, publishFrame, refused, start } from './support.ts';
 
@@ -64,13 +69,19 @@ describe('publish', () => {
     expect(await stored()).toEqual([]);
   });
 
-  test('the receipt for a thousand refusals still fits a post', async () => {
+  test('the receipt for a thousand refusals comes in parts that each fit a frame', async () => {
     const { producer } = start();
     const socket = await producer('extension=1');
     const messages = Array(1_000).fill({ payload: bytes(''), schemaVersion: 9 });
-    const receipt = await socket.request(
-      publishFrame(messages, { context: '\x01'.repeat(MAX_CONTEXT_BYTES) }),
-    );
+    const context = '\x01'.repeat(MAX_CONTEXT_BYTES);
+    const parts = [await socket.request(publishFrame(messages, { context }))];
+    while (parts.length < parts[0].parts) parts.push(await socket.next());
+    for (const part of parts) {
+      expect(part).toMatchObject({ type: 'part', context });
+      expect(JSON.stringify(part).length).toBeLessThanOrEqual(MAX_FRAME_BYTES);
+    }
+    const data = parts.toSorted((a, b) => a.part - b.part).map((part) => part.data);
+    const receipt = JSON.parse(Buffer.from(data.join(''), 'base64').toString());
     expect(receipt).toMatchObject({ ledgerId: -1, exceptions: { length: 1_000 } });
   });
 
