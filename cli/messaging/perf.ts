@@ -7,6 +7,7 @@ import { UsageError } from '../errors.ts';
 import { formatOf } from '../output.ts';
 import { formatSize } from '../units.ts';
 import { Meter } from './meter.ts';
+import { unlessQuiet } from './quiet.ts';
 import { pacer, withClient } from './session.ts';
 
 interface RunFlags {
@@ -99,7 +100,7 @@ export async function perfConsume(topic: string, flags: PerfConsumeFlags, comman
   if (flags.numConsumers > 1 && flags.subscriptionType === 'Exclusive') {
     throw new UsageError('An Exclusive subscription takes one consumer.', 'Add -t Shared or -t Key_Shared.');
   }
-  await withClient(command, async (client, stop) => {
+  await withClient(command, async (client, stop, damage) => {
     const subscribe = () =>
       client.subscribe({
         topic,
@@ -113,7 +114,7 @@ export async function perfConsume(topic: string, flags: PerfConsumeFlags, comman
     const run = runOf(flags, stop);
     const meter = new Meter(flags.statsInterval);
     let left = flags.numMessages || Infinity;
-    await Promise.all(
+    const consuming = Promise.all(
       consumers.map(async (consumer) => {
         for await (const message of consumer.messages({ signal: run.signal })) {
           if (left === 0) break;
@@ -123,7 +124,14 @@ export async function perfConsume(topic: string, flags: PerfConsumeFlags, comman
         }
       }),
     );
-    await client.close();
-    meter.report(formatOf(command));
+    // A rate that damage has held down would pass for the broker's.
+    const findDamage = (): Promise<string | undefined> => damage.holdingUp(consumers[0]!);
+    try {
+      await unlessQuiet(consuming, findDamage, { idleMs: Infinity, hasEnd: true });
+      await client.close();
+    } finally {
+      run.abort();
+      meter.report(formatOf(command));
+    }
   });
 }

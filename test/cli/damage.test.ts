@@ -4,12 +4,13 @@ import { offloadEach } from '../client/segments.ts';
 import { startBroker } from '../support/broker.ts';
 import { runCli } from '../support/cli.ts';
 
-test('a damaged segment fails a read that has an end, and a consumer that gives up', async () => {
+test('a damaged segment fails a read that has an end, a consumer that gives up, and a load run', async () => {
   const broker = await startBroker({ logSink: () => {} });
   onTestFinished(() => broker.close());
   const env = { GEMINGA_URL: broker.url };
   await rm((await offloadEach(broker, 'cold', ['a', 'b', 'c']))[1]!);
 
+  const perf = runCli(['perf', 'consume', 'cold', '-p', 'Earliest', '-m', '3'], { env });
   const results = await Promise.all([
     runCli(['read', 'cold', '--until', 'now', '--output', 'raw'], { env }),
     runCli(
@@ -38,4 +39,5 @@ test('a damaged segment fails a read that has an end, and a consumer that gives 
   for (const result of results) {
     expect(result).toMatchObject({ code: 1, stdout: 'a\n', stderr: expect.stringContaining('segments/') });
   }
+  expect(await perf).toMatchObject({ code: 1, stderr: expect.stringContaining('segments/') });
 });

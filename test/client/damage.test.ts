@@ -51,6 +51,15 @@ test.each(['consumer', 'reader'] as const)(
   },
 );
 
+test('a watcher that replays into damage is told', async () => {
+  const { broker, client, damage } = await setUp();
+  const startTime = new Date(Date.now() - 60_000);
+  await rm((await offloadEach(broker, 'cold', ['a', 'b', 'c']))[1]!);
+  const watcher = await client.watch({ topic: 'cold', startTime });
+  expect((await watcher[Symbol.asyncIterator]().next()).value.text()).toBe('a');
+  expect(await damage()).toMatchObject({ error: { code: 'DataDamaged' } });
+});
+
 test('a consumer that joins a subscription that has stopped is told too', async () => {
   const { broker, client, events, damage } = await setUp();
   await rm((await offloadEach(broker, 'cold', ['a', 'b', 'c']))[1]!);
