@@ -13,6 +13,7 @@ import { GATEWAY_LIMITS, type GatewayLimits } from './gateway/connection.ts';
 import { FrontDoor } from './gateway/front-door.ts';
 import { movePathToQuery, type Rewrite } from './gateway/rewrite.ts';
 import { SocketApi } from './gateway/socket-api.ts';
+import { restrainHeap } from './heap.ts';
 import { Functions, type Handlers } from './lambda.ts';
 import { Background } from './limiter.ts';
 import { LocalQueue } from './queue.ts';
@@ -182,6 +183,7 @@ async function assemble(
 export async function startLocalBroker(options: LocalBrokerOptions): Promise<LocalBroker> {
   // The SDK's versions are pinned to ones that support this Node, so its warning is only noise.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+  restrainHeap();
   const cleanups: Cleanup[] = [];
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> =>
