@@ -3,7 +3,7 @@ import type { CacheSpec } from '../caches.ts';
 import type { Topic } from '../catalog/types.ts';
 import type { Head, Partition } from '../log/types.ts';
 import { covers, membersOn } from './routing.ts';
-import { listSubscriptions } from './store.ts';
+import { listAttended } from './store.ts';
 import type { Subscription } from './types.ts';
 
 interface Attached {
@@ -27,7 +27,7 @@ export async function attachedTo(
   const key = `${partition.topicId}#${partition.number}`;
   const cached = cache.get(key);
   if (cached !== undefined && cached.configVersion >= head.configVersion) return cached.subscriptions;
-  const subscriptions = (await listSubscriptions(broker, topic)).filter(
+  const subscriptions = (await listAttended(broker, topic)).filter(
     (subscription) =>
       covers(subscription, partition.number) && membersOn(subscription, partition.number).length > 0,
   );

@@ -23,7 +23,13 @@ import { retireHoldings } from './pool.ts';
 import { dropClosed } from './presence.ts';
 import { forgetRedrives } from './redrive.ts';
 import { covers } from './routing.ts';
-import { changeSubscription, listSubscriptions, requireSubscription, subscriptionNotFound } from './store.ts';
+import {
+  changeSubscription,
+  listAttended,
+  listSubscriptions,
+  requireSubscription,
+  subscriptionNotFound,
+} from './store.ts';
 import type { Member, Subscription } from './types.ts';
 
 export function requirePersistent({ name }: Topic): void {
@@ -189,6 +195,6 @@ export async function dropSubscription(
 
 /** After partitions are added or the topic is terminated. */
 export async function wakeSubscriptions(broker: Broker, topic: Topic): Promise<void> {
-  const attended = (await listSubscriptions(broker, topic)).filter(({ members }) => members.length > 0);
+  const attended = await listAttended(broker, topic);
   await mapAll(attended, (subscription) => wakeCursors(broker, { topic }, subscription), 4);
 }

@@ -22,7 +22,7 @@ import {
 } from './lifecycle.ts';
 import { MAX_CONSUMERS_PER_SUBSCRIPTION } from './limits.ts';
 import { checkStart } from './origins.ts';
-import { changeSubscription, findSubscription, listSubscriptions, subscriptionNotFound } from './store.ts';
+import { changeSubscription, findSubscription, listAttended, subscriptionNotFound } from './store.ts';
 import type { Departure, DepartureReason, Member, Subscription, SubscriptionType } from './types.ts';
 
 /** Every cursor has seen a departure within a sweep or two. One that has not treats it as clean. */
@@ -104,7 +104,7 @@ async function checkLimits(
   if (count(subscription) >= most || subscription.members.length >= MAX_CONSUMERS_PER_SUBSCRIPTION)
     refuse(most, 'subscription');
   if (policies.maxConsumersPerTopic <= 0) return;
-  const others = (await listSubscriptions(broker, topic)).filter(({ id }) => id !== subscription.id);
+  const others = (await listAttended(broker, topic)).filter(({ id }) => id !== subscription.id);
   const total = [subscription, ...others].reduce((sum, each) => sum + count(each), 0);
   if (total >= policies.maxConsumersPerTopic) refuse(policies.maxConsumersPerTopic, 'topic');
 }

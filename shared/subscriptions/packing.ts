@@ -17,8 +17,10 @@ const COLUMNS = [
   'tag',
 ] as const;
 
-// zlib's defaults allocate 256 KB a call, which costs more than packing a small state does.
-const DEFLATE = { level: 3, memLevel: 6 };
+// zlib's defaults allocate 256 KB a call, which costs more than packing a small state does. Its output
+// buffer would be 16 KB, and a result keeps all of that alive.
+const INFLATE = { chunkSize: 1024 };
+const DEFLATE = { ...INFLATE, level: 3, memLevel: 6 };
 
 function writeRows(writer: ByteWriter, rows: readonly Row[]): void {
   writer.varint(rows.length);
@@ -48,7 +50,7 @@ export function packRows(rows: readonly Row[]): Uint8Array {
 }
 
 export function unpackRows(bytes: Uint8Array): Row[] {
-  return readRows(new ByteReader(inflateRawSync(bytes)));
+  return readRows(new ByteReader(inflateRawSync(bytes, INFLATE)));
 }
 
 export function packState({ rows, ...rest }: CursorState): Uint8Array {
@@ -59,7 +61,7 @@ export function packState({ rows, ...rest }: CursorState): Uint8Array {
 }
 
 export function unpackState(bytes: Uint8Array): CursorState {
-  const reader = new ByteReader(inflateRawSync(bytes));
+  const reader = new ByteReader(inflateRawSync(bytes, INFLATE));
   const rest = JSON.parse(reader.string()) as Omit<CursorState, 'rows'>;
   return { ...rest, rows: readRows(reader) };
 }
@@ -69,5 +71,5 @@ export function packJson(value: unknown): Uint8Array {
 }
 
 export function unpackJson<T>(bytes: Uint8Array): T {
-  return JSON.parse(inflateRawSync(bytes).toString()) as T;
+  return JSON.parse(inflateRawSync(bytes, INFLATE).toString()) as T;
 }

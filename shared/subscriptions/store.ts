@@ -64,6 +64,15 @@ export async function listSubscriptions(broker: Broker, topic: Topic): Promise<S
   return items.map((item) => documentOf<Subscription>(item));
 }
 
+/** Those with a member. Unpacking a topic's idle ones would take longer than reading them. */
+export async function listAttended(broker: Broker, topic: Topic): Promise<Subscription[]> {
+  const items = await queryAll(broker.table, { pk: subscriptionKey(topic.id, '').pk });
+  return items
+    .filter(({ empty }) => empty !== true)
+    .map((item) => documentOf<Subscription>(item))
+    .filter(({ members }) => members.length > 0);
+}
+
 /** Every subscription of the broker. One that changes meanwhile may be missed, or come twice. */
 export async function* eachSubscription(broker: Broker): AsyncGenerator<Subscription> {
   for (const list of [ACTIVE_LIST, IDLE_LIST]) {
@@ -100,7 +109,13 @@ export async function changeSubscription(
       return {
         kind: 'put',
         value: { ...next, version },
-        attributes: { work: ACTIVE_LIST, workAt: 0, id: next.id, version },
+        attributes: {
+          work: ACTIVE_LIST,
+          workAt: 0,
+          id: next.id,
+          version,
+          empty: next.members.length === 0 || undefined,
+        },
       };
     },
   );
