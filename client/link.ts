@@ -6,8 +6,8 @@ import { Socket, type Reply, type Request } from './socket.ts';
 import { abortable, backoffMs, deferred, pause } from './waiting.ts';
 
 /**
- * For logs and metrics. Only `damaged` needs anyone to act: a consumer or reader waits for stored data to be
- * repaired. Later releases may add kinds.
+ * For logs and metrics. Only `damaged` needs anyone to act: a consumer, reader or watcher waits for stored
+ * data to be repaired. Later releases may add kinds.
  */
 export type ConnectionEvent =
   | { readonly kind: 'disconnected' | 'reconnectFailed' | 'damaged'; readonly error: GemingaError }

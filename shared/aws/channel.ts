@@ -97,6 +97,7 @@ export class Channel {
   async send(call: Call, options: CallOptions, maxAttempts: number = MAX_ATTEMPTS): Promise<Buffer> {
     const { request, signer } = (this.#route ??= await this.#findRoute());
     const { method, resource = '', body } = call;
+    // Not a spread, after which Node 20 is slow to add fields.
     const headers: Record<string, string> = Object.assign({}, request.headers, call.headers);
     if (body !== undefined) headers['content-length'] = String(body.length);
     const unsigned = { ...request, method, path: request.path + encodeSegment(resource), headers, body };

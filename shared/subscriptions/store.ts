@@ -1,7 +1,7 @@
 import type { Broker } from '../broker.ts';
 import type { CacheSpec } from '../caches.ts';
 import type { Topic } from '../catalog/types.ts';
-import type { Key } from '../ports.ts';
+import type { Item, Key } from '../ports.ts';
 import { keyOf, queryAll } from '../table.ts';
 import { BrokerError } from '../wire/errors.ts';
 import { fullName, quote } from '../wire/names.ts';
@@ -59,15 +59,17 @@ export async function subscriptionAt(
   return found?.id === cursor.subscriptionId ? found : undefined;
 }
 
+function readItems(broker: Broker, topic: Topic): Promise<Item[]> {
+  return queryAll(broker.table, { pk: subscriptionKey(topic.id, '').pk });
+}
+
 export async function listSubscriptions(broker: Broker, topic: Topic): Promise<Subscription[]> {
-  const items = await queryAll(broker.table, { pk: subscriptionKey(topic.id, '').pk });
-  return items.map((item) => documentOf<Subscription>(item));
+  return (await readItems(broker, topic)).map((item) => documentOf<Subscription>(item));
 }
 
 /** Those with a member. Unpacking a topic's idle ones would take longer than reading them. */
 export async function listAttended(broker: Broker, topic: Topic): Promise<Subscription[]> {
-  const items = await queryAll(broker.table, { pk: subscriptionKey(topic.id, '').pk });
-  return items
+  return (await readItems(broker, topic))
     .filter(({ empty }) => empty !== true)
     .map((item) => documentOf<Subscription>(item))
     .filter(({ members }) => members.length > 0);

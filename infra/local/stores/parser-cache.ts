@@ -28,7 +28,7 @@ function builderOf(node: unknown, placeholders: ReadonlyMap<unknown, string>): B
     const build = builderOf(part, placeholders);
     return build ? [{ key, build }] : [];
   });
-  // An update overwrites the `val` of each SET action, and changes nothing else.
+  // dynalite overwrites the `val` of each SET action. It also turns `:v < key` round, but that holds a value.
   if (parts.length === 0 && !('val' in node)) return undefined;
   const pattern = Array.isArray(node) ? [...node] : { ...node };
   return (values) => {
